@@ -1,0 +1,48 @@
+"""Puts a case, the rules that apply and its precedents together as a question."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+
+from triage.cases.case import Case, load_cases
+from triage.committee.question import Example, Question, Shown
+from triage.config import Config
+from triage.rules import rule_book
+from triage.store import Database
+from triage.store.tables import labels
+
+if TYPE_CHECKING:
+    from memory.episodic import Match
+
+
+class Briefing:
+    def __init__(self, database: Database, config: Config) -> None:
+        self._database, self._task = database, config.task
+        with database.reading() as connection:
+            self._rules = rule_book(connection, config.memory)
+
+    def question(
+        self,
+        case: Case,
+        related: Sequence[str] = (),
+        matches: "Sequence[Match]" = (),
+        with_rules: bool = True,
+    ) -> Question:
+        shown = Shown.of(case)
+        text = " ".join(value for _, value in shown.fields)
+        rules = self._rules.select(text) if with_rules else []
+        return Question(self._task, shown, rules, self._examples(matches), related)
+
+    def _examples(self, matches: "Sequence[Match]") -> list[Example]:
+        if not matches:
+            return []
+        with self._database.reading() as connection:
+            cases = load_cases(connection, [match.precedent.case for match in matches])
+            given = labels.c.pk.in_([match.precedent.order for match in matches])
+            rows = {row.case_pk: row for row in connection.execute(select(labels).where(given))}
+        return [
+            Example(pk, Shown.of(cases[pk]), rows[pk].verdict, rows[pk].reason, match.similarity)
+            for match in matches
+            for pk in [match.precedent.case]
+        ]

@@ -1,0 +1,47 @@
+"""Finding and listing the fields of a record, whatever its nesting and spelling."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from triage.task import spelling
+
+Field = tuple[str, str]
+
+plain_name = lru_cache(maxsize=1 << 14)(spelling)
+
+
+def flatten(value: Any, path: str = "", into: list[Field] | None = None) -> list[Field]:
+    """Each filled value as text, under its dotted path. A list's items share the list's path."""
+    fields = [] if into is None else into
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            flatten(inner, f"{path}.{key}" if path else key, fields)
+    elif isinstance(value, list):
+        for inner in value:
+            flatten(inner, path, fields)
+    elif isinstance(value, bool):
+        fields.append((path, str(value).lower()))
+    elif value is not None and value != "":
+        fields.append((path, str(value)))
+    return fields
+
+
+def find_key(values: Mapping[str, Any], names: Iterable[str]) -> str | None:
+    """The key that spells the first of `names` to hold a single value, in any letter case."""
+    keys = {
+        plain_name(key): key
+        for key, value in reversed(list(values.items()))
+        if isinstance(value, str | int | float) and value != ""
+    }
+    return next((keys[name] for name in names if name in keys), None)
+
+
+def text_of(values: Mapping[str, Any], *names: str) -> str:
+    key = find_key(values, names)
+    return "" if key is None else storable(str(values[key])).strip()
+
+
+def storable(text: str) -> str:
+    """Text that both databases accept: no NUL and no lone surrogate."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")

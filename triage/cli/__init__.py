@@ -1,0 +1,42 @@
+"""The `triage` command. Heavy imports wait inside the commands, to keep start-up fast."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from triage.cli import deciding, measuring, reviewing, setting_up, teaching
+from triage.cli.output import say
+from triage.errors import InputError, TriageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (setting_up, deciding, reviewing, teaching, measuring):
+    app.add_typer(module.commands)
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    workspace: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The default is $TRIAGE_WORKSPACE, else ./.triage."),
+    ] = None,
+) -> None:
+    """Find the cases on which LLM agents disagree, and learn from analysts' answers."""
+    context.obj = workspace
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="triage")
+    except (TriageError, OSError) as error:
+        say(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,127 @@
+"""Results go to stdout, messages and progress to stderr. Text from cases and models stays inert."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from triage.workspace import Workspace
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Escape sequences, and the marks that reverse the direction of text.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAX_PROBLEMS_SHOWN = 20
+_LOG_EVERY_SECONDS = 10
+_PIPE_WIDTH = 200
+
+
+def inert(value: object) -> str:
+    text = "" if value is None else str(value).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@cache
+def _console(stderr: bool) -> "Console":
+    from rich.console import Console
+
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
+    return console
+
+
+def say(message: object, style: str | None = None) -> None:
+    _console(True).print(inert(message), style=style, soft_wrap=True)
+
+
+def show(result: object = "", style: str | None = None) -> None:
+    _console(False).print(inert(result), style=style, soft_wrap=True)
+
+
+def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, show_header=headings is not None)
+    rows = list(rows)
+    for heading in headings or [""] * len(rows[0] if rows else ()):
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(inert, row))
+    _console(False).print(table)
+
+
+def show_json(value: Any) -> None:
+    import orjson
+
+    sys.stdout.buffer.write(
+        orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    )
+
+
+def say_problems(problems: Sequence[object], total: int | None = None) -> None:
+    for problem in problems[:_MAX_PROBLEMS_SHOWN]:
+        say(problem, style="yellow")
+    if (more := (total or len(problems)) - _MAX_PROBLEMS_SHOWN) > 0:
+        say(f"... and {more} more.", style="yellow")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+
+
+class _ProgressDisplay:
+    """A bar on a terminal; in a log, a line now and then."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+        self._logged = time.monotonic()
+
+    def __call__(self, step: str, done: int, total: int | None) -> None:
+        if not sys.stderr.isatty():
+            if time.monotonic() - self._logged > _LOG_EVERY_SECONDS:
+                self._logged = time.monotonic()
+                say(f"{step}: {done:,}" + (f" of {total:,}" if total else ""))
+            return
+        if self._bar is None:
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+            columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+            self._bar = Progress(
+                *columns, console=_console(True), transient=True, redirect_stdout=False
+            )
+            self._bar.start()
+        if [task.description for task in self._bar.tasks] != [step]:
+            for task in self._bar.task_ids:
+                self._bar.remove_task(task)
+            self._bar.add_task(step, total=total)
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+@contextmanager
+def opened(context: typer.Context) -> Iterator["Workspace"]:
+    """The workspace, with progress on show. Print results after the block."""
+    from triage.workspace import Workspace
+
+    display = _ProgressDisplay()
+    try:
+        yield Workspace(context.obj, display)
+    finally:
+        display.close()

@@ -1,0 +1,145 @@
+"""`queue`, `show`, `export` and `ui`."""
+
+import io
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from triage.cli.output import AsJson, counted, opened, say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from triage.explaining import Explanation, Vote
+
+commands = typer.Typer()
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")]
+CONSOLE_PORT = 8501
+_TABLE_ROWS = 50
+
+
+@commands.command()
+def queue(
+    context: typer.Context,
+    lane: Annotated[str, typer.Option(help="disagreement, novel or spot-check.")] = "disagreement",
+    limit: Annotated[
+        int | None, typer.Option(min=0, help="The default is 50, and all with --json.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the cases that wait for an analyst, the most useful first."""
+    with opened(context) as workspace:
+        items = workspace.queue(lane, _TABLE_ROWS if limit is None and not as_json else limit)
+        waiting = workspace.totals().by_lane[lane] if not as_json else 0
+    if as_json:
+        show_json(items)
+    elif items:
+        rows = ((i.id, i.cases, i.verdict or "-", i.title, i.reason) for i in items)
+        show_table(["Id", "Cases", "Best guess", "Title", "Why"], rows)
+        if more := waiting - sum(item.cases for item in items):
+            say(f"{counted(more, 'more case')} waiting; raise --limit to see them.")
+    else:
+        say(f"Nothing waits in the {lane} lane.")
+
+
+@commands.command("show")
+def show_case(context: typer.Context, id: str, as_json: AsJson = False) -> None:
+    """Show a case with its votes, precedents, rules and history."""
+    with opened(context) as workspace:
+        found = workspace.show(id)
+    if as_json:
+        show_json(
+            {
+                **vars(found.decision),
+                **{k: v for k, v in vars(found).items() if k not in ("decision", "fields")},
+            }
+        )
+    else:
+        _print_explanation(found)
+
+
+def _vote_row(vote: "Vote") -> tuple[object, ...]:
+    said = f"{vote.error}: {vote.rationale[:300]}" if vote.error else vote.rationale
+    note = " (The case was shortened for this vote.)" if vote.shortened else ""
+    return vote.member, f"run {vote.run}", vote.verdict or "failed", said + note
+
+
+def _print_explanation(found: "Explanation") -> None:
+    decision = found.decision
+    show(decision.title, style="bold")
+    state = f"{decision.status} ({decision.lane or decision.decided_by or 'no decision'})"
+    show(f"{decision.ref}  {decision.time or ''}")
+    show(f"{state}: {decision.verdict or 'no verdict'}. {decision.reason}")
+    sections: dict[str, list[tuple[object, ...]]] = {
+        "Case": list(found.fields),
+        "Related alerts": [(line,) for line in found.related],
+        "Votes": [_vote_row(vote) for vote in found.votes if vote.round == 1],
+        "Votes with precedents": [_vote_row(vote) for vote in found.votes if vote.round == 2],
+        "Precedents": [
+            (
+                p.id,
+                "repeated" if p.similarity is None else f"{p.similarity:.0%} alike",
+                p.label.verdict,
+                p.title,
+                p.label.reason,
+            )
+            for p in found.precedents
+        ],
+        "Rules in the prompt": [(f"rule {r.id}, version {r.version}", r.text) for r in found.rules],
+        "Labels": [
+            (f"{x.given_at:%Y-%m-%d %H:%M}", x.analyst, x.verdict, x.reason) for x in found.labels
+        ],
+        "Earlier votes": [
+            (f"{vote.cast_at:%Y-%m-%d %H:%M}", *_vote_row(vote)) for vote in found.earlier_votes
+        ],
+        "Other revisions": [(d.ref, d.status, d.verdict, d.reason) for d in found.other_revisions],
+    }
+    for heading, rows in sections.items():
+        if rows:
+            show(f"\n{heading}", style="bold")
+            show_table(None, rows)
+
+
+@commands.command()
+def export(context: typer.Context, format: Literal["jsonl", "csv"] = "jsonl") -> None:
+    """Print every decision."""
+    from triage.exporting import WRITERS
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    with opened(context) as workspace:
+        WRITERS[format](workspace.decisions(), sys.stdout)
+
+
+@commands.command()
+def ui(context: typer.Context, port: Port = CONSOLE_PORT) -> None:
+    """Open the review console."""
+    with opened(context) as workspace:
+        workspace.close()
+    serve_console(workspace.folder, port)
+
+
+def serve_console(folder: Path, port: int) -> None:
+    """Become the Streamlit server. Its safety settings are flags, which no file overrides."""
+    spec = find_spec("ui")
+    script = Path(spec.origin if spec and spec.origin else "ui").with_name("app.py")
+    has_screen = sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
+    flags = [
+        "--server.address=127.0.0.1",
+        f"--server.port={port}",
+        "--server.allowedHosts=127.0.0.1",
+        "--server.allowedHosts=localhost",
+        f"--server.headless={not (has_screen and sys.stderr.isatty())}",
+        "--server.showEmailPrompt=false",
+        "--server.fileWatcherType=none",
+        "--browser.gatherUsageStats=false",
+        "--client.showErrorDetails=none",
+        "--runner.magicEnabled=false",
+    ]
+    os.environ["TRIAGE_WORKSPACE"] = str(folder.resolve())
+    sys.stdout.flush()
+    # -P keeps a user's own memory.py or ui.py from being imported in place of ours.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", str(script), *flags])

@@ -1,0 +1,53 @@
+"""The limits on spending: calls in a day, across all processes, and dollars in one job."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+from triage.store import Database, upsert
+from triage.store.tables import call_counts
+
+# Calls are booked a few at a time, so a crash can waste this many and never overspend.
+_BOOKING = 32
+
+
+class Spent(Exception):
+    """A limit is reached. The message says which, and how to go on."""
+
+
+class Allowance:
+    def __init__(self, database: Database, calls_per_day: int, max_cost: float | None) -> None:
+        self._database, self._calls_per_day, self.max_cost = database, calls_per_day, max_cost
+        self._day, self._booked = "", 0
+        self._committed = 0.0
+
+    def take(self, expected_cost: float) -> None:
+        """Allow one call, or raise `Spent`. Follow it with `correct` once the cost is known."""
+        if self.max_cost is not None and self._committed + expected_cost > self.max_cost:
+            raise Spent(f"Stopped at --max-cost ${self.max_cost:g}. Run it again to go on.")
+        today = datetime.now(UTC).date().isoformat()
+        if self._day != today or not self._booked:
+            self._day, self._booked = today, self._book(today, _BOOKING)
+        if not self._booked:
+            raise Spent(
+                f"Stopped at max_calls_per_day ({self._calls_per_day}). "
+                "Run it again after midnight UTC, or raise the limit in triage.toml."
+            )
+        self._booked -= 1
+        self._committed += expected_cost
+
+    def correct(self, extra_cost: float) -> None:
+        self._committed += extra_cost
+
+    def close(self) -> None:
+        if self._booked:
+            self._booked += self._book(self._day, -self._booked)
+
+    def _book(self, day: str, calls: int) -> int:
+        with self._database.writing() as connection:
+            used = (
+                connection.scalar(select(call_counts.c.calls).where(call_counts.c.day == day)) or 0
+            )
+            granted = min(calls, max(self._calls_per_day - used, 0))
+            upsert(connection, call_counts, [{"day": day, "calls": used + granted}], ["calls"])
+        return granted

@@ -1,0 +1,160 @@
+"""Opens ballots and stores votes. A ballot asked before keeps its votes, so no call is repeated."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, select
+
+from memory.pattern import digest
+from triage.committee.question import Question
+from triage.committee.voter import Cast
+from triage.deciding.policy import Tally
+from triage.deciding.tallies import latest_votes
+from triage.store import Database, update_each, upsert
+from triage.store.tables import ballots, decisions, texts, votes
+
+
+@dataclass(frozen=True)
+class Poll:
+    """A question to put. The same key always means the same ballot."""
+
+    key: str
+    question: Question
+    case_pk: int | None = None
+    follows: str | None = None
+
+
+@dataclass
+class OpenBallot:
+    poll: Poll
+    pk: int = 0
+    answers: dict[str, str | None] = field(default_factory=dict)
+    """By seat: the verdict, or None for a reply without one."""
+    finished: bool = False
+
+
+def look_up(
+    connection: Connection, polls: Sequence[Poll], panel: str, seats: list[str]
+) -> list[OpenBallot]:
+    """What is already stored for each poll."""
+    query = select(ballots).where(ballots.c.key.in_([poll.key for poll in polls]))
+    stored = {row.key: row for row in connection.execute(query)}
+    columns = tuple(votes.c["ballot_pk", "seat", "verdict", "seconds"])
+    cast = latest_votes(connection, [row.pk for row in stored.values()], columns)
+    found = [OpenBallot(poll) for poll in polls]
+    for ballot in found:
+        if (row := stored.get(ballot.poll.key)) is None:
+            continue
+        answers = {
+            s: v.verdict for s, v in cast[row.pk].items() if v.seconds is not None and s in seats
+        }
+        valid = {seat: verdict for seat, verdict in answers.items() if verdict}
+        # A case needs a quorum, so unclear replies are asked again. An evaluation counts them.
+        retry = row.case_pk is not None and not Tally(tuple(valid.values()), len(row.seats)).quorum
+        ballot.pk, ballot.answers = row.pk, valid if retry else answers
+        ballot.finished = (
+            row.closed and row.panel == panel and not retry and set(row.seats) <= set(seats)
+        )
+    return found
+
+
+def open_ballots(
+    database: Database, polls: Sequence[Poll], panel: str, seats: list[str]
+) -> list[OpenBallot]:
+    now = datetime.now(UTC)
+    with database.writing() as connection:
+        found = look_up(connection, polls, panel, seats)
+        reopened = {"panel": panel, "seats": seats, "closed": False, "opened_at": now}
+        changes = {b.pk: {"opened_at": now} if b.finished else reopened for b in found if b.pk}
+        update_each(connection, ballots, changes)
+        if new := {ballot.poll.key: ballot for ballot in found if not ballot.pk}:
+            rows = [_ballot_row(ballot.poll) | reopened for ballot in new.values()]
+            for key, pk in connection.execute(
+                ballots.insert().returning(ballots.c.key, ballots.c.pk), rows
+            ):
+                new[key].pk = pk
+        mark_voted(connection, [poll.case_pk for poll in polls if poll.case_pk])
+    return found
+
+
+def _ballot_row(poll: Poll) -> dict[str, Any]:
+    return {
+        "key": poll.key,
+        "case_pk": poll.case_pk,
+        "follows": poll.follows,
+        "recorded": False,
+        "rules": [[rule.number, rule.version] for rule in poll.question.rules],
+        "precedents": [[p.case_pk, p.verdict, p.similarity] for p in poll.question.precedents],
+    }
+
+
+def mark_voted(connection: Connection, case_pks: Iterable[int]) -> None:
+    """These cases' votes have changed, and their twins share them."""
+    if pks := list(case_pks):
+        voted = decisions.alias()
+        theirs = select(voted.c.group_key).where(voted.c.case_pk.in_(pks))
+        connection.execute(
+            decisions.update().where(decisions.c.group_key.in_(theirs)), {"stale": True}
+        )
+
+
+class VoteLog:
+    """Collects the votes that arrive together, and stores them in one transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._clear()
+
+    def _clear(self) -> None:
+        self._votes: list[dict[str, Any]] = []
+        self._texts: dict[str, str] = {}
+        self._closed: dict[int, dict[str, Any]] = {}
+        self._cases: set[int | None] = set()
+
+    def add(self, ballot: OpenBallot, seat: str, member: str, run: int, cast: Cast) -> None:
+        answer = cast.answer
+        self._cases.add(ballot.poll.case_pk)
+        self._votes.append(
+            {
+                "ballot_pk": ballot.pk,
+                "seat": seat,
+                "member": member,
+                "run": run,
+                **vars(answer.reading),
+                "settings": self._keep(answer.settings),
+                "prompt": self._keep(answer.prompt.body),
+                "shortened": answer.prompt.shortened,
+                "input_tokens": answer.input_tokens,
+                "output_tokens": answer.output_tokens,
+                "cost": cast.cost,
+                "seconds": cast.seconds,
+                "cast_at": datetime.now(UTC),
+            }
+        )
+
+    def _keep(self, value: Any) -> str | None:
+        if not value:
+            return None
+        body = orjson.dumps(value).decode()
+        self._texts[key := digest(body)] = body
+        return key
+
+    def close(self, ballot: OpenBallot, asked: list[str]) -> None:
+        self._cases.add(ballot.poll.case_pk)
+        self._closed[ballot.pk] = {"seats": asked, "closed": True}
+
+    def flush(self) -> None:
+        if not self._cases:
+            return
+        with self._database.writing() as connection:
+            upsert(
+                connection, texts, [{"key": key, "body": body} for key, body in self._texts.items()]
+            )
+            if self._votes:
+                connection.execute(votes.insert(), self._votes)
+            update_each(connection, ballots, self._closed)
+            mark_voted(connection, filter(None, self._cases))
+        self._clear()

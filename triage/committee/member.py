@@ -1,0 +1,108 @@
+"""The seam between the runner and whatever votes."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from os import environ
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from triage.committee.prompt import Prompt
+from triage.committee.question import Question
+from triage.committee.replies import Reading
+from triage.config import MemberConfig
+
+
+@dataclass(frozen=True)
+class Answer:
+    reading: Reading
+    prompt: Prompt
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class CallFailed(Exception):
+    """No answer came. `then` is the runner's next step.
+
+    `adapt`: the member has changed its request, so ask again at once. `retry`: wait, and ask again.
+    `skip`: this case cannot be answered. `stop`: nor can any other.
+    """
+
+    def __init__(
+        self, cause: str, then: Literal["adapt", "retry", "skip", "stop"], wait: float | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.then, self.wait = then, wait
+
+
+class Member(Protocol):
+    async def ask(self, question: Question) -> Answer:
+        """Make exactly one call, or raise `CallFailed`. The runner does all retrying."""
+
+    async def close(self) -> None: ...
+
+
+def open_member(config: MemberConfig, folder: Path) -> Member:
+    """Each kind of member is imported only when used, as some take seconds to load."""
+    if config.embedded:
+        from triage.committee.embedded import EmbeddedMember
+
+        return EmbeddedMember(config)
+    if config.model:
+        from triage.committee.chat import ChatMember
+
+        return ChatMember(config)
+    from triage.committee.agents import CommandAgent, HttpAgent
+
+    return HttpAgent(config) if config.url else CommandAgent(config, folder)
+
+
+def api_key(variable: str | None) -> str | None:
+    if variable is None:
+        return None
+    key = environ.get(variable, "").strip()
+    if not key or not (key.isascii() and key.isprintable()):
+        raise CallFailed(f"The variable {variable} holds no API key. Set it.", "stop")
+    return key
+
+
+_OUT_OF_QUOTA = ("insufficient_quota", "credit balance", "exceeded your current quota", "billing_")
+
+
+def http_failure(status: int, body: str, headers: Mapping[str, str], key: str | None) -> CallFailed:
+    """What an HTTP error means for the runner, with the remedy where there is one."""
+    text = " ".join((body.replace(key, "[key]") if key else body).split())
+    said, lower = f"HTTP {status}: {text[:300]}", text.lower()
+    wait = _retry_after({name.lower(): value for name, value in headers.items()})
+    if status == 402 or (
+        any(sign in lower for sign in _OUT_OF_QUOTA) and "retry" not in lower and not wait
+    ):
+        return CallFailed(f"The quota is spent. Add credit, or use another key. ({said})", "stop")
+    if status in (401, 403) or "api key not valid" in lower:
+        # The body is left out: providers quote part of the key in it.
+        remedy = "Check the key in the variable that api_key_env names."
+        return CallFailed(f"The API key was refused (HTTP {status}). {remedy}", "stop")
+    if status in (404, 405) or 300 <= status < 400:
+        return CallFailed(f"Check the model's name and address in triage.toml. ({said})", "stop")
+    if status in (408, 409, 425, 429) or status >= 500:
+        return CallFailed(said, "retry", wait)
+    return CallFailed(said, "skip")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError, TypeError):
+        until = parsedate_to_datetime(headers["retry-after"])
+        return max(0.0, (until - datetime.now(UTC)).total_seconds())
+    return None
+
+
+def token_count(usage: Any, *names: str) -> int | None:
+    counts = (usage.get(name) for name in names) if isinstance(usage, dict) else ()
+    return next((n for n in counts if isinstance(n, int) and 0 <= n < 1 << 40), None)

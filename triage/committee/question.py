@@ -1,0 +1,81 @@
+"""Everything that a member is shown about one case. Credentials are masked on the way in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from memory.pattern import digest
+from memory.semantic import Rule
+from triage.cases.case import Case
+from triage.cases.fields import Field, flatten
+from triage.committee.secrets import mask_secrets, mask_text
+from triage.task import Task
+
+_MAX_RELATED = 12
+
+
+@dataclass(frozen=True)
+class Shown:
+    id: str
+    title: str
+    time: str | None
+    content: dict[str, Any]
+
+    @classmethod
+    def of(cls, case: Case) -> "Shown":
+        time = case.time.isoformat() if case.time else None
+        return cls(case.id, mask_text(case.title), time, mask_secrets(case.content))
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        return flatten(self.content, into=flatten({"title": self.title, "time": self.time}))
+
+    def as_json(self) -> dict[str, Any]:
+        return {"id": self.id, "title": self.title, "time": self.time, "content": self.content}
+
+
+@dataclass(frozen=True)
+class Example:
+    """A precedent, as a prompt has it."""
+
+    case_pk: int
+    case: Shown
+    verdict: str
+    reason: str
+    similarity: float
+
+
+@dataclass(frozen=True)
+class Question:
+    task: Task
+    case: Shown
+    rules: Sequence[Rule] = ()
+    precedents: Sequence[Example] = ()
+    """Nearest first."""
+    related: Sequence[str] = ()
+
+    @property
+    def related_lines(self) -> list[str]:
+        lines = [mask_text(line) for line in self.related[:_MAX_RELATED]]
+        more = len(self.related) - _MAX_RELATED
+        return [*lines, f"and {more} more"] if more > 0 else lines
+
+    def as_json(self) -> dict[str, Any]:
+        """What a user's own agent receives."""
+        return {
+            "task": {"instructions": self.task.instructions, "verdicts": self.task.verdicts},
+            "case": self.case.as_json(),
+            "related": self.related_lines,
+            "rules": [{"id": r.number, "version": r.version, "text": r.text} for r in self.rules],
+            "precedents": [
+                {"case": p.case.as_json(), "verdict": p.verdict, "reason": mask_text(p.reason)}
+                for p in self.precedents
+            ],
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.task.subject, orjson.dumps(self.as_json()).decode())

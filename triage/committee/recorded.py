@@ -1,0 +1,151 @@
+"""Votes that were cast elsewhere: rows of `id`, `model`, `run`, `verdict` and `rationale`."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from triage.cases.fields import text_of
+from triage.cases.reading import ID_NAMES
+from triage.cases.records import Input, Rejection, read_records
+from triage.committee.ballots import mark_voted
+from triage.committee.seats import recorded_panel
+from triage.deciding.tallies import latest_votes
+from triage.errors import InputError
+from triage.store import Database, chunks, update_each, upsert
+from triage.store.tables import ballots, votes
+from triage.task import Task
+
+Locate = Callable[[Connection, list[str]], Mapping[str, tuple[str, int | None]]]
+"""For each id that names a case: the key of its ballot, and the case's pk if it is stored."""
+
+
+@dataclass
+class Recorded:
+    used: int = 0
+    unmatched: int = 0
+    """Votes on cases that are not here."""
+    members: set[str] = field(default_factory=set)
+    unclear: Counter[str] = field(default_factory=Counter)
+    rejections: list[Rejection] = field(default_factory=list)
+
+
+def store_recorded(database: Database, task: Task, given: Input, locate: Locate) -> Recorded:
+    result = Recorded()
+    touched: set[int] = set()
+    for chunk in chunks(_read(given, task, result)):
+        with database.writing() as connection:
+            places = locate(connection, list({case_id for case_id, _ in chunk}))
+            placed = [(*places[case_id], vote) for case_id, vote in chunk if case_id in places]
+            touched |= _store(connection, placed)
+        result.used += len(placed)
+        result.unmatched += len(chunk) - len(placed)
+    if not result.used:
+        name = given if not isinstance(given, list) else "the votes"
+        why = (
+            result.rejections[0]
+            if result.rejections
+            else f"{name}: no vote names one of these cases"
+        )
+        raise InputError(str(why))
+    panel = recorded_panel(task, result.members)
+    with database.writing() as connection:
+        update_each(connection, ballots, {pk: {"panel": panel} for pk in touched})
+    return result
+
+
+def _read(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str, dict[str, Any]]]:
+    seen: dict[tuple[str, str, int], str | None] = {}
+    for record in read_records(given):
+        if isinstance(record, Rejection):
+            result.rejections.append(record)
+            continue
+        values = record.values
+        case_id, member = text_of(values, *ID_NAMES), text_of(values, "model", "member", "agent")
+        run, stated = _number(text_of(values, "run")), text_of(values, "verdict")
+        if (
+            not case_id
+            or not member
+            or (text_of(values, "run") and (run is None or run % 1 or run > 1e6))
+        ):
+            cause = "a vote needs an id and a model, and its run must be a whole number"
+            result.rejections.append(Rejection(record.place, cause))
+            continue
+        if run is None:
+            run = next(n for n in range(1, len(seen) + 2) if (case_id, member, n) not in seen)
+        verdict = task.recognise(stated)
+        if (key := (case_id, member, int(run))) in seen:
+            if seen[key] != verdict:
+                cause = (
+                    f"run {run:g} of {member} on {case_id} is given twice, with different verdicts"
+                )
+                result.rejections.append(Rejection(record.place, cause))
+            continue
+        seen[key] = verdict
+        result.members.add(member)
+        if stated and not verdict:
+            result.unclear[stated[:40]] += 1
+        vote = {
+            "seat": f"{member}#{run:g}",
+            "member": member,
+            "run": int(run),
+            "verdict": verdict,
+            "rationale": text_of(values, "rationale", "reason", "explanation"),
+            "error": None
+            if verdict
+            else f"no clear verdict was recorded ({stated[:40] or 'empty'})",
+            "confidence": _number(text_of(values, "confidence")),
+        }
+        yield case_id, vote
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and number >= 0 else None
+
+
+def _store(
+    connection: Connection, placed: list[tuple[str, int | None, dict[str, Any]]]
+) -> set[int]:
+    now = datetime.now(UTC)
+    blank: dict[str, Any] = {
+        "seats": [],
+        "rules": [],
+        "precedents": [],
+        "panel": "",
+        "opened_at": now,
+    }
+    owners = {key: case_pk for key, case_pk, _ in placed}
+    new = [
+        {"key": k, "case_pk": pk, "recorded": True, "closed": True, **blank}
+        for k, pk in owners.items()
+    ]
+    upsert(connection, ballots, new)
+    query = select(*ballots.c["key", "pk"]).where(ballots.c.key.in_(owners))
+    pks = {row.key: row.pk for row in connection.execute(query)}
+    columns = tuple(votes.c["ballot_pk", "seat", "verdict", "rationale"])
+    stored = latest_votes(connection, list(pks.values()), columns)
+    seats = {pk: set(stored[pk]) for pk in pks.values()}
+    rows = []
+    for key, _, vote in placed:
+        old = stored[pks[key]].get(vote["seat"])
+        if old is None or (old.verdict, old.rationale) != (vote["verdict"], vote["rationale"]):
+            rows.append({**vote, "ballot_pk": pks[key], "shortened": False, "cast_at": now})
+            seats[pks[key]].add(vote["seat"])
+    if rows:
+        connection.execute(votes.insert(), rows)
+        changed = {row["ballot_pk"] for row in rows}
+        update_each(
+            connection,
+            ballots,
+            {pk: {"seats": sorted(seats[pk]), "opened_at": now} for pk in changed},
+        )
+    mark_voted(connection, filter(None, owners.values()))
+    return set(pks.values())

@@ -1,0 +1,121 @@
+"""Reads a member's reply. Anything short of one clear verdict is a failed vote."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from triage.cases.fields import storable
+from triage.committee.question import Question
+from triage.task import spelling
+
+MAX_REPLY_CHARS = 1 << 20
+_MAX_RATIONALE_CHARS = 8000
+_MAX_BRACES = 200
+_THOUGHTS_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
+_THOUGHTS_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_FENCE = re.compile(r"```\w*")
+_VERDICT_LINE = re.compile(r"^\W{0,6}(?:final )?verdict\W{0,3}:(.*)$", re.IGNORECASE | re.MULTILINE)
+_PLANTED = re.compile(r"verdict\W{1,12}(\w+)(?: (\w+))?", re.IGNORECASE)
+_RATIONALE_KEYS = ("rationale", "reason", "reasoning", "explanation")
+# Pairs, so that a key given twice is seen.
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, strict=False)
+
+_Pairs = list[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    verdict: str | None
+    rationale: str = ""
+    error: str | None = None
+    confidence: float | None = None
+
+
+def failure(error: str, text: str = "") -> Reading:
+    return Reading(None, storable(text[:_MAX_RATIONALE_CHARS]), storable(error))
+
+
+def read_reply(reply: str, question: Question) -> Reading:
+    if len(reply) > MAX_REPLY_CHARS:
+        return failure("the reply is over 1 MB")
+    text = _without_thoughts(reply.strip())
+    if text is None:
+        return failure("the reply ends inside its reasoning", reply)
+    objects = list(_objects(text))
+    prose = text
+    for _, source in objects:
+        prose = prose.replace(source, "\n")
+    answers = [pairs for pairs, _ in objects if any(key == "verdict" for key, _ in pairs)]
+    stated = [value for pairs in answers for key, value in pairs if key == "verdict"]
+    prose = _FENCE.sub("", prose).strip()
+    stated += _VERDICT_LINE.findall(prose)
+    bare = not stated and not objects
+    verdicts = {
+        question.task.recognise(value) if isinstance(value, str) else None
+        for value in ([prose] if bare else stated)
+    }
+    if len(verdicts) > 1:
+        return failure("the reply gives more than one verdict", reply)
+    if (verdict := next(iter(verdicts), None)) is None:
+        return failure("the reply gives no clear verdict", reply)
+    answer = dict(answers[-1]) if answers else {}
+    rationale = next((answer[k] for k in _RATIONALE_KEYS if isinstance(answer.get(k), str)), "")
+    if not bare and _may_be_planted(question, verdict, "" if prose else rationale):
+        return failure("the reply may only be quoting a verdict written in the case", reply)
+    rationale = storable((rationale or ("" if bare else prose))[:_MAX_RATIONALE_CHARS])
+    return Reading(verdict, rationale, confidence=_confidence(answer.get("confidence")))
+
+
+def _without_thoughts(text: str) -> str | None:
+    # Tags inside the JSON answer are only quoted, and must not cut it in two.
+    if text.startswith(("{", "```")):
+        return text
+    if ends := list(_THOUGHTS_END.finditer(text)):
+        whole = [end for end in ends if text[end.end() :].lstrip().startswith(("{", "```"))]
+        return text[(whole or ends)[0].end() :]
+    return None if _THOUGHTS_START.search(text) else text
+
+
+def _objects(text: str) -> Iterator[tuple[_Pairs, str]]:
+    """Each outermost JSON object in the text, with its source."""
+    position = 0
+    for _ in range(_MAX_BRACES):
+        if (start := text.find("{", position)) < 0:
+            return
+        try:
+            pairs, position = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            # An object that breaks off may enclose a quoted one, which is not the answer.
+            if re.match(r'\{\s*"', text[start : start + 40]):
+                return
+            position = start + 1
+        else:
+            yield [(key.lower(), value) for key, value in pairs], text[start:position]
+
+
+def _may_be_planted(question: Question, verdict: str, own_rationale: str) -> bool:
+    """If the case spells out this verdict, only a lone answer in the model's own words counts."""
+    shown = [question.case, *(example.case for example in question.precedents)]
+    untrusted = "\n".join(
+        [*(f"{p}: {v}" for case in shown for p, v in case.fields), *question.related]
+    )
+    if "verdict" not in untrusted.lower():
+        return False
+    planted = {
+        question.task.recognise(words)
+        for first, second in _PLANTED.findall(untrusted)
+        for words in (first, first + second)
+    }
+    if verdict not in planted:
+        return False
+    quoted = f"rationale{spelling(own_rationale)}" in spelling(untrusted)
+    return not spelling(own_rationale) or quoted
+
+
+def _confidence(stated: Any) -> float | None:
+    if isinstance(stated, bool) or not isinstance(stated, int | float) or not 0 <= stated <= 100:
+        return None
+    return stated / 100 if stated > 1 and math.isfinite(stated) else float(stated)

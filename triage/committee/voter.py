@@ -1,0 +1,144 @@
+"""One member at work: its concurrency, rate limit and timeout, and the only retry loop."""
+
+import asyncio
+import random
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from memory.semantic import CHARS_PER_TOKEN
+from triage.committee.allowance import Allowance, Spent
+from triage.committee.member import Answer, CallFailed, Member, open_member
+from triage.committee.prices import price_of
+from triage.committee.prompt import Prompt, chat_prompt
+from triage.committee.question import Question
+from triage.committee.replies import failure
+from triage.committee.seats import seats_of
+from triage.config import MemberConfig
+
+FIRST_BACKOFF = 0.5
+TYPICAL_REPLY_TOKENS = 100
+_MAX_BACKOFF, _MAX_RETRY_AFTER = 30.0, 300.0
+_MAX_ADAPTATIONS = 12
+_FAILURES_WHEN_DOWN = 30
+
+
+@dataclass(frozen=True)
+class Cast:
+    answer: Answer
+    cost: float | None = None
+    seconds: float | None = None
+    """None if no answer came."""
+
+
+def prompt_tokens(config: MemberConfig, question: Question) -> int:
+    """A rough count, from the length of the text."""
+    body = chat_prompt(question, config.max_case_chars).body if config.model else question.as_json()
+    return len(orjson.dumps(body)) // CHARS_PER_TOKEN
+
+
+class Voter:
+    def __init__(self, config: MemberConfig, folder: Path, allowance: Allowance) -> None:
+        self.config = config
+        self.seats = seats_of(config, folder)
+        self.calls = 0
+        self.stopped: str | None = None
+        self._folder, self._allowance = folder, allowance
+        self._member: Member | None = None
+        self._price = price_of(config)
+        self._dearest: float | None = None
+        self._slots = asyncio.Semaphore(1 if config.embedded else config.concurrency)
+        self._first_call = asyncio.Lock()
+        self._halt = asyncio.Event()
+        self._not_before = 0.0
+        self._failures_in_a_row = 0
+
+    async def vote(self, question: Question) -> Cast | None:
+        """One vote, valid or failed; None if the member was stopped before it was asked."""
+        retries = adaptations = 0
+        while True:
+            try:
+                async with self._slots:
+                    await self._await_turn()
+                    # Under a cost limit the first call goes alone, to learn what a call costs.
+                    blind = self._allowance.max_cost is not None and self._dearest is None
+                    async with self._first_call if blind else nullcontext():
+                        return None if self.stopped else await self._call(question)
+            except Spent as limit:
+                self._stop(str(limit))
+                return None
+            except CallFailed as failed:
+                if failed.then == "adapt" and (adaptations := adaptations + 1) <= _MAX_ADAPTATIONS:
+                    continue
+                self._failures_in_a_row += 1
+                if (failed.wait or 0) > _MAX_RETRY_AFTER:
+                    self._stop(
+                        f"It asks for a pause of {failed.wait:.0f} s. Run again later. ({failed})"
+                    )
+                elif failed.then == "retry" and (retries := retries + 1) <= self.config.retries:
+                    await self._back_off(failed.wait, retries)
+                    continue
+                elif failed.then == "stop":
+                    self._stop(str(failed))
+                elif self._failures_in_a_row >= _FAILURES_WHEN_DOWN:
+                    self._stop(f"It keeps failing: {failed}. Check it with `triage doctor`.")
+                return Cast(Answer(failure(str(failed)), Prompt(None)))
+
+    async def _call(self, question: Question) -> Cast:
+        self._member = self._member or open_member(self.config, self._folder)
+        expected = self._expected_cost(question)
+        if not self.config.embedded:
+            self._allowance.take(expected)
+        self.calls += 1
+        start = time.monotonic()
+        try:
+            async with asyncio.timeout(None if self.config.embedded else self.config.timeout):
+                answer = await self._member.ask(question)
+        except TimeoutError:
+            raise CallFailed(f"no answer within {self.config.timeout:g} s", "retry") from None
+        except CallFailed:
+            self._allowance.correct(-expected)
+            raise
+        self._failures_in_a_row = 0
+        cost = self._price.of(answer.input_tokens, answer.output_tokens) if self._price else None
+        self._allowance.correct(0 if cost is None else cost - expected)
+        self._dearest = max(self._dearest or 0, cost or 0)
+        return Cast(answer, cost, time.monotonic() - start)
+
+    def _expected_cost(self, question: Question) -> float:
+        if self._allowance.max_cost is None or self._price is None:
+            return 0.0
+        guess = self._price.of(prompt_tokens(self.config, question), TYPICAL_REPLY_TOKENS)
+        return max(guess or 0, self._dearest or 0)
+
+    async def _await_turn(self) -> None:
+        while not self.stopped and (wait := self._not_before - time.monotonic()) > 0:
+            await self._pause(wait)
+        if self.config.calls_per_minute:
+            self._not_before = time.monotonic() + 60 / self.config.calls_per_minute
+
+    async def _back_off(self, asked: float | None, attempt: int) -> None:
+        if asked is None:
+            await self._pause(
+                min(FIRST_BACKOFF * 2 ** (attempt - 1), _MAX_BACKOFF) * random.uniform(0.5, 1)
+            )
+        else:
+            # Retry-After is about the account, so all of the member's calls wait.
+            self._not_before = max(self._not_before, time.monotonic() + asked)
+
+    async def _pause(self, seconds: float) -> None:
+        try:
+            await asyncio.wait_for(self._halt.wait(), seconds)
+        except TimeoutError:
+            return
+
+    def _stop(self, why: str) -> None:
+        self.stopped = self.stopped or why
+        self._halt.set()
+
+    async def close(self) -> None:
+        if self._member:
+            await self._member.close()

@@ -1,0 +1,1 @@
+"""From stored evidence to decisions: filing, recall, the policy, learning and trust."""

@@ -1,0 +1,135 @@
+"""Gathers the evidence on stale cases, asks the policy, and stores the decisions."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from triage.cases.case import reference
+from triage.config import Config
+from triage.deciding.policy import Evidence, Route, route
+from triage.deciding.spot_checks import Candidate, draw
+from triage.deciding.tallies import Round, Rounds, load_rounds
+from triage.deciding.trust import current_panel, trusted_sources
+from triage.store import Row, chunks, update_each
+from triage.store.tables import cases, decisions, groups, patterns
+
+# Precedents within this similarity of the nearest must agree, to back a second round.
+_AS_NEAR = 0.05
+_SPOT_CHECK_REASON = "It was drawn at random, to check the machine's decisions."
+
+
+def decide_stale(connection: Connection, config: Config, limit: int) -> int:
+    """Decide up to `limit` stale cases, and return how many there were."""
+    rows = connection.execute(
+        select(
+            *decisions.c["case_pk", "group_key", "label_pk", "day", "drawn"],
+            *groups.c["opinion", "objects", "reliable"],
+            *patterns.c["recurs", "twin_label"],
+            *cases.c["source", "id", "revision"],
+        )
+        .join(groups, groups.c.key == decisions.c.group_key)
+        .join(patterns, patterns.c.key == decisions.c.pattern)
+        .join(cases, cases.c.pk == decisions.c.case_pk)
+        .where(decisions.c.stale)
+        .limit(limit)
+    ).all()
+    changes: dict[int, dict[str, Any]] = {row.case_pk: {"stale": False} for row in rows}
+    if unlabelled := [row for row in rows if row.label_pk is None]:
+        for pk, decision in _decide(connection, config, unlabelled).items():
+            changes[pk] |= decision
+    update_each(connection, decisions, changes)
+    return len(rows)
+
+
+def _decide(connection: Connection, config: Config, rows: list[Row]) -> dict[int, dict[str, Any]]:
+    by_group = {row.group_key: row for row in rows}
+    rounds = load_rounds(connection, by_group)
+    cited = {pk for r in rounds.values() for b in r.second.ballots for pk, _, _ in b.precedents}
+    labels = _label_verdicts(connection, cited)
+    evidence = {key: _evidence(row, rounds[key], labels) for key, row in by_group.items()}
+    shared = {key: route(found, config.task.verdicts) for key, found in evidence.items()}
+    routes = {row.case_pk: shared[row.group_key] for row in rows}
+    revised = _labels_on_other_revisions(connection, routes)
+    panel = current_panel(connection)
+    panels, candidates = {}, []
+    for row in rows:
+        if label := revised.get(row.case_pk):
+            # A case is never its own precedent, and never inherits its own dismissal.
+            warning = None if label == config.task.dismissal else label
+            own = replace(evidence[row.group_key], recurrence=None, twin_label=warning)
+            routes[row.case_pk] = route(own, config.task.verdicts)
+        if source := routes[row.case_pk].decided_by:
+            voters = rounds[row.group_key].first.ballots
+            panels[row.case_pk] = panel if source == "precedent" else voters[0].panel
+            if row.drawn is None:
+                name = reference(row.source, row.id, row.revision)
+                candidates.append(Candidate(row.case_pk, name, row.day, source))
+    drawn = {row.case_pk: row.drawn for row in rows} | draw(connection, config.memory, candidates)
+    trusted = trusted_sources(connection)
+    for pk, found in routes.items():
+        if panels.get(pk) != panel:
+            continue
+        if drawn[pk]:
+            routes[pk] = replace(
+                found, status="review", lane="spot-check", reason=_SPOT_CHECK_REASON
+            )
+        elif (found.decided_by, found.verdict) in trusted:
+            routes[pk] = replace(found, status="settled")
+    return {
+        pk: columns(routes[pk]) | {"panel": panels.get(pk), "drawn": drawn[pk]} for pk in routes
+    }
+
+
+def columns(found: Route) -> dict[str, Any]:
+    return dict(vars(found))
+
+
+def _evidence(row: Row, rounds: Rounds, labels: dict[int, str]) -> Evidence:
+    return Evidence(
+        recurrence=row.recurs,
+        votes=rounds.first.tally,
+        second_votes=rounds.second.tally,
+        precedents=_precedents_verdict(rounds.second, labels),
+        twin_label=row.twin_label,
+        opinion=row.opinion,
+        opinion_objects=row.objects,
+        opinion_reliable=row.reliable,
+    )
+
+
+def _precedents_verdict(second: Round, labels: dict[int, str]) -> str | None:
+    """What the nearest precedents in the prompt say, if they agree and their labels still stand."""
+    shown = [precedent for ballot in second.ballots for precedent in ballot.precedents]
+    if not shown or any(labels.get(pk) != verdict for pk, verdict, _ in shown):
+        return None
+    nearest = max(similarity for _, _, similarity in shown)
+    verdicts = {verdict for _, verdict, similarity in shown if similarity >= nearest - _AS_NEAR}
+    return str(verdicts.pop()) if len(verdicts) == 1 else None
+
+
+def _label_verdicts(connection: Connection, case_pks: Iterable[int]) -> dict[int, str]:
+    query = select(*decisions.c["case_pk", "verdict"]).where(decisions.c.decided_by == "analyst")
+    return {
+        pk: verdict
+        for chunk in chunks(case_pks)
+        for pk, verdict in connection.execute(query.where(decisions.c.case_pk.in_(chunk)))
+    }
+
+
+_other = cases.alias("other")
+OTHER_REVISIONS = select(cases.c.pk, _other.c.pk.label("other_pk")).join(
+    _other,
+    (_other.c.id == cases.c.id) & (_other.c.source == cases.c.source) & (_other.c.pk != cases.c.pk),
+)
+
+
+def _labels_on_other_revisions(connection: Connection, case_pks: Iterable[int]) -> dict[int, str]:
+    rows = connection.execute(
+        OTHER_REVISIONS.add_columns(*decisions.c["verdict", "label_pk"])
+        .join(decisions, decisions.c.case_pk == _other.c.pk)
+        .where(cases.c.pk.in_(list(case_pks)))
+    )
+    oldest_first = sorted((row for row in rows if row.label_pk), key=lambda row: row.label_pk)
+    return {row.pk: row.verdict for row in oldest_first}

@@ -1,0 +1,135 @@
+"""Brings the stored decisions up to date with the stored evidence.
+
+Whatever changes the evidence flags the cases that it bears on, in the same transaction. The docket
+works off those flags, so an interrupted job leaves nothing behind that the next one would miss.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, select
+
+from memory.pattern import VERSION, digest
+from triage.committee.seats import panel_of
+from triage.config import Config
+from triage.deciding.decide import decide_stale
+from triage.deciding.filing import file_patterns, regroup, unfile_all
+from triage.deciding.recall import Recall
+from triage.deciding.related import review_ubiquity
+from triage.deciding.trust import review_trust, use_panel
+from triage.errors import InputError
+from triage.progress import Progress, silent
+from triage.store import Database, chunks, meta_value, set_meta
+from triage.store.tables import ballots, decisions, groups, labels, meta, patterns, votes
+
+_BATCH = 1000
+
+
+class Docket:
+    def __init__(self, database: Database, config: Config) -> None:
+        self.database, self.config = database, config
+        self.recall = Recall(config.task.dismissal)
+        self._window = config.memory.related_minutes * 60.0
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._lock:
+            try:
+                with self.database.writing() as connection:
+                    yield connection
+            except BaseException:
+                # Recall may have seen labels that were never committed.
+                self.recall.forget()
+                raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._lock, self.database.reading() as connection:
+            yield connection
+
+    def file(self, connection: Connection, case_pks: Sequence[int]) -> None:
+        """Give patterns to those of these cases that have none, and recall them."""
+        for chunk in chunks(case_pks):
+            query = select(*decisions.c["case_pk", "pattern"]).where(decisions.c.case_pk.in_(chunk))
+            if unfiled := [pk for pk, pattern in connection.execute(query) if pattern is None]:
+                keys = file_patterns(connection, unfiled, self._window)
+                self.recall.refresh(connection, patterns.c.key.in_(keys))
+
+    def decide(self, connection: Connection) -> None:
+        """Decide all that is filed and flagged, within the caller's transaction."""
+        while self._step(connection):
+            pass
+
+    def _step(self, connection: Connection) -> int:
+        return regroup(connection, self._window, _BATCH) or decide_stale(
+            connection, self.config, _BATCH
+        )
+
+    def catch_up(self, progress: Progress = silent) -> None:
+        """File and decide everything, in short transactions that let labels through."""
+        with self.reading() as connection:
+            # Labelled cases come first: the others are recalled against them.
+            unfiled = connection.scalars(
+                select(decisions.c.case_pk)
+                .where(decisions.c.pattern.is_(None))
+                .order_by(decisions.c.label_pk.is_(None), decisions.c.case_pk)
+            ).all()
+        for start in range(0, len(unfiled), _BATCH):
+            with self.writing() as connection:
+                self.file(connection, unfiled[start : start + _BATCH])
+            progress("Recalling", min(start + _BATCH, len(unfiled)), len(unfiled))
+        with self.writing() as connection:
+            review_ubiquity(connection)
+        done = 0
+        while True:
+            with self.writing() as connection:
+                if not (count := self._step(connection)):
+                    return
+            progress("Deciding", done := done + count, None)
+
+    def adopt_config(self) -> None:
+        """Redo whatever was derived under other settings."""
+        config = self.config
+        wanted = {
+            "filed under": f"{VERSION} {self._window}",
+            "embedded with": config.memory.embedding_model,
+            "configured panel": panel_of(config.task, config.committee),
+            "decided under": digest(config.task.model_dump_json(), config.memory.model_dump_json()),
+        }
+        with self.reading() as connection:
+            changed = {key for key, value in wanted.items() if meta_value(connection, key) != value}
+        if not changed:
+            return
+        with self.writing() as connection:
+            _check_verdicts(connection, config)
+            if "filed under" in changed:
+                unfile_all(connection)
+                file_again = select(decisions.c.case_pk).where(decisions.c.label_pk.is_not(None))
+                for chunk in chunks(connection.scalars(file_again).all()):
+                    file_patterns(connection, chunk, self._window)
+            if "embedded with" in changed:
+                connection.execute(patterns.update().values(vector=None))
+            if "configured panel" in changed:
+                use_panel(connection, config, wanted["configured panel"])
+            if "decided under" in changed:
+                self.recall.refresh(connection, patterns.c.key.is_not(None))
+                review_trust(connection, config)
+                connection.execute(decisions.update().values(stale=True))
+                unknown = groups.c.opinion.not_in(config.task.verdicts)
+                connection.execute(groups.update().where(unknown).values(opinion=None))
+            connection.execute(meta.delete().where(meta.c.key.in_(["learned", "counted"])))
+            for key, value in wanted.items():
+                set_meta(connection, key, value)
+        self.catch_up()
+
+
+def _check_verdicts(connection: Connection, config: Config) -> None:
+    cast = select(votes.c.verdict).join(ballots).where(ballots.c.case_pk.is_not(None))
+    stored = set(connection.scalars(cast.union(select(labels.c.verdict))))
+    if lost := sorted(stored - {None, *config.task.verdicts}):
+        raise InputError(
+            f"This workspace holds the verdict {lost[0]!r}, which [task] in triage.toml no longer "
+            "lists. Put it back, or use a new workspace for the new task."
+        )

@@ -1,0 +1,39 @@
+"""The users, hosts and addresses that a case names, found by the words in its field names."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from memory.noise import name_words
+from triage.cases.fields import Field
+
+_USER = re.compile(r"(?:user|account|\bupn|principal|\blogin)(?: ?name| upn| email| id)?$")
+_HOST = re.compile(r"\b(?:host|computer|device|machine|agent|workstation)(?: ?name)?$")
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_IPV4 = re.compile(rf"(?<![\w.]){_OCTET}(?:\.{_OCTET}){{3}}(?!\w|\.\d)")
+_IPV6 = re.compile(r"[0-9a-f]{4}(?::[0-9a-f]{0,4}){2,7}")
+_NOBODY = {"-", "n/a", "none", "null", "unknown", "localhost", "127.0.0.1", "0.0.0.0"}
+_NOBODY |= {"system", "local service", "network service"}
+_MAX_ENTITIES, _MAX_CHARS = 24, 120
+
+
+def entities(fields: Iterable[Field]) -> list[str]:
+    """Names such as `user alice`, `host web-1` and `address 10.0.0.5`."""
+    found = dict.fromkeys(entity for field in fields for entity in _entities(*field))
+    return list(found)[:_MAX_ENTITIES]
+
+
+@lru_cache(maxsize=1 << 14)
+def _entities(path: str, value: str) -> tuple[str, ...]:
+    name, value = name_words(path), value.lower().strip()
+    if "version" in name or "user agent" in name:
+        return ()
+    found = [("address", address) for address in _IPV4.findall(value)]
+    if _IPV6.fullmatch(value):
+        found = [("address", value)]
+    elif not found and len(value) <= _MAX_CHARS and value.isprintable():
+        if _USER.search(name):
+            found = [("user", value.rpartition("\\")[2].partition("@")[0])]
+        elif _HOST.search(name):
+            found = [("host", value.partition(".")[0])]
+    return tuple(f"{sort} {entity}" for sort, entity in found if entity and entity not in _NOBODY)

@@ -1,0 +1,122 @@
+"""Keeps each pattern's recurrence up to date with the labels."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, func, or_, select
+
+from memory.pattern import Pattern
+from memory.precedents import Precedent, Precedents
+from memory.recurrence import Recurrence, recurrence
+from triage.store import Row, chunks, update_each
+from triage.store.tables import decisions, patterns
+
+PATTERN_COLUMNS = tuple(patterns.c["key", "kind", "command", "terms"])
+
+# One object for each pattern, so that what is computed from it is computed once.
+_pattern = lru_cache(maxsize=1 << 15)(Pattern)
+
+
+def pattern_from(row: Row) -> Pattern:
+    return _pattern(row.key, row.kind, row.command, row.terms)
+
+
+def labelled(
+    connection: Connection, *conditions: ColumnElement[bool], also: Sequence[Any] = ()
+) -> Iterator[tuple[Precedent, Row]]:
+    """The labelled cases that meet the conditions, oldest label first."""
+    query = (
+        select(
+            *PATTERN_COLUMNS, *decisions.c["case_pk", "verdict", "decided_by", "label_pk"], *also
+        )
+        .join(patterns, patterns.c.key == decisions.c.pattern)
+        .where(decisions.c.label_pk.is_not(None), *conditions)
+        .order_by(decisions.c.label_pk)
+    )
+    for row in connection.execute(query):
+        verdict = row.verdict if row.decided_by == "analyst" else None
+        yield Precedent(row.case_pk, verdict, row.label_pk, pattern_from(row)), row
+
+
+def newest_label(connection: Connection) -> int:
+    return connection.scalar(select(func.max(decisions.c.label_pk))) or 0
+
+
+class Recall:
+    """Loads the precedents of a kind when first needed, and afterwards only new labels."""
+
+    def __init__(self, dismissal: str) -> None:
+        self._dismissal = dismissal
+        self.forget()
+
+    def forget(self) -> None:
+        self._by_kind: dict[str, Precedents] = {}
+        self._by_command: dict[str | None, dict[int, Precedent]] = {}
+        self._newest = 0
+
+    def _load(self, connection: Connection, wanted: Collection[Pattern]) -> None:
+        newest = newest_label(connection)
+        if self._by_kind and newest > self._newest:
+            for precedent, _ in labelled(connection, decisions.c.label_pk > self._newest):
+                if precedent.pattern.kind in self._by_kind:
+                    self._by_kind[precedent.pattern.kind].put(precedent)
+                if precedent.pattern.command in self._by_command:
+                    self._by_command[precedent.pattern.command][precedent.case] = precedent
+        self._newest = newest
+        for kinds in chunks({pattern.kind for pattern in wanted} - self._by_kind.keys()):
+            self._by_kind |= {kind: Precedents() for kind in kinds}
+            for precedent, _ in labelled(connection, patterns.c.kind.in_(kinds)):
+                self._by_kind[precedent.pattern.kind].put(precedent)
+        for commands in chunks({p.command for p in wanted if p.command} - self._by_command.keys()):
+            self._by_command |= {command: {} for command in commands}
+            for precedent, _ in labelled(connection, patterns.c.command.in_(commands)):
+                self._by_command[precedent.pattern.command][precedent.case] = precedent
+
+    def _find(self, pattern: Pattern) -> Recurrence | None:
+        same_command = self._by_command.get(pattern.command, {}).values()
+        return recurrence(pattern, self._by_kind[pattern.kind], same_command, self._dismissal)
+
+    def find(self, connection: Connection, pattern: Pattern) -> Recurrence | None:
+        self._load(connection, [pattern])
+        return self._find(pattern)
+
+    def refresh(self, connection: Connection, which: ColumnElement[bool]) -> None:
+        """Recall these patterns anew, and mark stale the cases of those that come out otherwise."""
+        unlabelled = select(decisions.c.case_pk).where(
+            decisions.c.pattern == patterns.c.key, decisions.c.label_pk.is_(None)
+        )
+        query = select(*PATTERN_COLUMNS, *patterns.c["recurs", "twin_label"])
+        rows = connection.execute(query.where(which, unlabelled.exists())).all()
+        found = [pattern_from(row) for row in rows]
+        self._load(connection, found)
+        changes = {}
+        for row, pattern in zip(rows, found, strict=True):
+            repeated, twins = (
+                self._find(pattern),
+                self._by_kind[pattern.kind].newest(pattern.key, 1),
+            )
+            recurs = repeated.verdict if repeated else None
+            twin_label = twins[0].verdict if twins else None
+            if (recurs, twin_label) != (row.recurs, row.twin_label):
+                changes[pattern.key] = {"recurs": recurs, "twin_label": twin_label}
+        update_each(connection, patterns, changes)
+        for keys in chunks(changes):
+            connection.execute(
+                decisions.update().where(decisions.c.pattern.in_(keys)), {"stale": True}
+            )
+
+    def refresh_around(self, connection: Connection, first_new_label: int) -> None:
+        """Refresh every pattern that the new labels can bear on."""
+        touched = connection.execute(
+            select(*patterns.c["kind", "command"])
+            .join(decisions, decisions.c.pattern == patterns.c.key)
+            .where(decisions.c.label_pk >= first_new_label)
+            .distinct()
+            .order_by(patterns.c.kind)
+        ).all()
+        for chunk in chunks(touched):
+            kinds, commands = {row.kind for row in chunk}, {row.command for row in chunk} - {None}
+            self.refresh(
+                connection, or_(patterns.c.kind.in_(kinds), patterns.c.command.in_(commands))
+            )

@@ -1,0 +1,149 @@
+"""Related alerts: other kinds of alert that name the same user, host or address at about that time.
+
+Sightings are kept for each window-long slot of time, so the work per case stays the same however
+many alerts an entity has.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import Connection, bindparam, func, select
+
+from triage.store import chunks, meta_value, set_meta, upsert
+from triage.store.tables import decisions, mentions, patterns, sightings
+
+# An entity in nearly all cases links nothing. A flood of a few kinds does not count.
+_UBIQUITOUS_SHARE, _UBIQUITOUS_KINDS = 0.8, 6
+_MIN_CASES_FOR_UBIQUITY = 16
+
+
+class Seen(NamedTuple):
+    """A case, as far as relating goes."""
+
+    moment: float
+    kind: str
+    title: str
+    entities: Sequence[str]
+
+
+class Related(NamedTuple):
+    kind: str
+    when: str
+    title: str
+    entity: str
+
+    def __str__(self) -> str:
+        return f"{self.title or 'Another alert'} ({self.when}; same {self.entity})"
+
+
+_Spans = dict[tuple[int, str], dict[str, dict[str, Any]]]
+
+
+def _load(connection: Connection, cases: Sequence[Seen], window: float, reach: int) -> _Spans:
+    slots = {int(case.moment // window) for case in cases}
+    wanted = {slot + step for slot in slots for step in range(-reach, reach + 1)}
+    spans: _Spans = defaultdict(dict)
+    for names in chunks({entity for case in cases for entity in case.entities}):
+        query = select(sightings).where(sightings.c.slot.in_(wanted), sightings.c.entity.in_(names))
+        for row in connection.execute(query).mappings():
+            spans[row["slot"], row["entity"]][row["kind"]] = dict(row)
+    return spans
+
+
+def record_sightings(connection: Connection, cases: Sequence[Seen], window: float) -> None:
+    """Note the new cases, and loosen the filed ones whose related alerts they may change."""
+    spans = _load(connection, cases, window, reach=0)
+    changed: dict[tuple[int, str, str], dict[str, Any]] = {}
+    affected: set[tuple[str, int]] = set()
+    for moment, kind, title, names in cases:
+        slot = int(moment // window)
+        for entity in names:
+            span = spans[slot, entity].get(kind)
+            if span is None:
+                span = {"slot": slot, "entity": entity, "kind": kind, "title": title}
+                spans[slot, entity][kind] = span = span | {"first": moment, "last": moment}
+                affected.update((entity, slot + step) for step in (-1, 0, 1))
+            elif moment < span["first"]:
+                span["first"] = moment
+                affected.update((entity, slot + step) for step in (-1, 0))
+            elif moment > span["last"]:
+                span["last"] = moment
+                affected.update((entity, slot + step) for step in (0, 1))
+            else:
+                continue
+            changed[slot, entity, kind] = span
+    upsert(connection, sightings, list(changed.values()), replace=["first", "last"])
+    _loosen(connection, affected, window)
+
+
+def _loosen(connection: Connection, affected: Iterable[tuple[str, int]], window: float) -> None:
+    ubiquitous = _ubiquitous(connection)
+    slots = {slot for entity, slot in affected if entity not in ubiquitous}
+    names = {entity for entity, _ in affected} - ubiquitous
+    named = select(mentions.c.pattern).where(mentions.c.pattern == decisions.c.pattern)
+    for chunk in chunks(names):
+        statement = (
+            decisions.update()
+            .where(decisions.c.moment.between(bindparam("start"), bindparam("end")))
+            .where(~decisions.c.loose)
+            .where(named.where(mentions.c.entity.in_(chunk)).exists())
+            .values(loose=True)
+        )
+        for first, last in _runs(slots):
+            connection.execute(statement, {"start": first * window, "end": (last + 1) * window})
+
+
+def _runs(slots: set[int]) -> Iterable[tuple[int, int]]:
+    firsts = sorted(slot for slot in slots if slot - 1 not in slots)
+    return zip(firsts, sorted(slot for slot in slots if slot + 1 not in slots), strict=True)
+
+
+def find_related(
+    connection: Connection, cases: Sequence[Seen], window: float
+) -> list[list[Related]]:
+    spans = _load(connection, cases, window, reach=1)
+    ubiquitous = _ubiquitous(connection)
+    results = []
+    for moment, own_kind, _, names in cases:
+        found: dict[tuple[str, str], Related] = {}
+        slot = int(moment // window)
+        for entity in sorted(set(names) - ubiquitous, reverse=True):
+            for step in (-1, 0, 1):
+                for kind, span in spans.get((slot + step, entity), {}).items():
+                    first, last = span["first"] - moment, span["last"] - moment
+                    if kind == own_kind or last < -window or first > window:
+                        continue
+                    for when, holds in (("before", first <= 0), ("after", last > 0)):
+                        if holds and (kind, when) not in found:
+                            found[kind, when] = Related(kind, when, span["title"], entity)
+        results.append(sorted(found.values()))
+    return results
+
+
+def _ubiquitous(connection: Connection) -> set[str]:
+    return set(orjson.loads(meta_value(connection, "ubiquitous") or "[]"))
+
+
+def review_ubiquity(connection: Connection) -> None:
+    """Recount each time the number of cases doubles, and regroup the cases that it affects."""
+    total = connection.scalar(select(func.max(decisions.c.case_pk))) or 1
+    counted = 1 << total.bit_length() - 1
+    if counted < _MIN_CASES_FOR_UBIQUITY or meta_value(connection, "counted") == str(counted):
+        return
+    now = set(
+        connection.scalars(
+            select(mentions.c.entity)
+            .join(decisions, decisions.c.pattern == mentions.c.pattern)
+            .join(patterns, patterns.c.key == mentions.c.pattern)
+            .where(decisions.c.case_pk <= counted)
+            .group_by(mentions.c.entity)
+            .having(func.count() > int(_UBIQUITOUS_SHARE * counted))
+            .having(func.count(patterns.c.kind.distinct()) >= _UBIQUITOUS_KINDS)
+        )
+    )
+    named = select(mentions.c.pattern).where(mentions.c.entity.in_(now ^ _ubiquitous(connection)))
+    connection.execute(decisions.update().where(decisions.c.pattern.in_(named)).values(loose=True))
+    set_meta(connection, "ubiquitous", orjson.dumps(sorted(now)).decode())
+    set_meta(connection, "counted", str(counted))

@@ -1,0 +1,93 @@
+"""What each source of decisions has earned from spot checks, verdict by verdict."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import orjson
+from sqlalchemy import Connection, func, select
+
+from triage.config import Config
+from triage.store import meta_value, rows_of, set_meta
+from triage.store.tables import decisions, labels
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Trust:
+    source: str
+    verdict: str
+    checks: int
+    errors: int
+    bound: float
+    """With 95% confidence, the error is at most this."""
+    limit: float
+    trusted: bool
+
+
+def error_bound(errors: int, checks: int) -> float:
+    """The exact (Clopper-Pearson) one-sided upper bound."""
+    if errors >= checks:
+        return 1.0
+    from scipy.special import betaincinv
+
+    return float(betaincinv(errors + 1, checks - errors, CONFIDENCE))
+
+
+def current_panel(connection: Connection) -> str:
+    """The fingerprint of the task and committee in use. Trust holds for one panel only."""
+    return meta_value(connection, "panel") or ""
+
+
+def use_panel(connection: Connection, config: Config, panel: str) -> None:
+    if panel != current_panel(connection):
+        set_meta(connection, "panel", panel)
+        review_trust(connection, config)
+        connection.execute(
+            decisions.update().where(decisions.c.panel.is_not(None)), {"stale": True}
+        )
+
+
+def measure_trust(connection: Connection, config: Config) -> list[Trust]:
+    facts = (
+        *labels.c["machine_source", "machine_verdict", "spot_check"],
+        *decisions.c["verdict", "status"],
+    )
+    rows = rows_of(
+        connection,
+        select(*facts, func.count())
+        .join(decisions, decisions.c.case_pk == labels.c.case_pk)
+        .where(labels.c.panel == current_panel(connection))
+        .group_by(*facts),
+    )
+    dismissal = config.task.dismissal
+    checks: Counter[tuple[str, str]] = Counter()
+    errors: Counter[tuple[str, str]] = Counter()
+    caught_an_attack = set()
+    for source, said, random, truth, status, count in rows:
+        if said != dismissal and truth != dismissal:
+            caught_an_attack.add(source)
+        if random:
+            checks[source, said] += count
+            errors[source, said] += count if truth != said or status != "settled" else 0
+    result = []
+    for (source, verdict), count in sorted(checks.items()):
+        dismissing = verdict == dismissal
+        limit = config.memory.max_missed if dismissing else config.memory.max_error
+        bound = error_bound(errors[source, verdict], count)
+        trusted = bound < limit and (not dismissing or source in caught_an_attack)
+        result.append(Trust(source, verdict, count, errors[source, verdict], bound, limit, trusted))
+    return result
+
+
+def trusted_sources(connection: Connection) -> set[tuple[str, str]]:
+    return set(map(tuple, orjson.loads(meta_value(connection, "trusted") or "[]")))
+
+
+def review_trust(connection: Connection, config: Config) -> None:
+    """Mark stale the decisions of each source that has just won or lost trust."""
+    now = {(t.source, t.verdict) for t in measure_trust(connection, config) if t.trusted}
+    for source, verdict in now ^ trusted_sources(connection):
+        theirs = (decisions.c.decided_by == source) & (decisions.c.verdict == verdict)
+        connection.execute(decisions.update().where(theirs), {"stale": True})
+        set_meta(connection, "trusted", orjson.dumps(sorted(now)).decode())

@@ -1,0 +1,58 @@
+"""The whole loop on the sample data: vote without memory, add the labelled history, vote again."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from triage.config import EMBEDDED_COMMITTEE, FILE_NAME, workspace_folder, write_config
+from triage.errors import InputError, TriageError
+from triage.feedback import read_truth
+from triage.workspace import Workspace
+
+_AUTHOR = "sample data (model-labelled)"
+
+
+@dataclass(frozen=True)
+class Measured:
+    split: int
+    right: int
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    cases: int
+    labels: int
+    before: Measured
+    after: Measured
+
+
+def prepare_folder(given: Path | None, default: Path, task: str) -> Path:
+    """A new workspace: sample labels must not join a real one, nor overwrite an earlier demo."""
+    if given is not None and given.is_dir() and any(given.iterdir()):
+        raise InputError(f"{given} is not empty. The demo needs a new workspace of its own.")
+    numbered = (default / str(number) for number in range(1, 1 << 30))
+    folder = workspace_folder(given or next(path for path in numbered if not path.exists()))
+    write_config(folder / FILE_NAME, task, [member.title for member in EMBEDDED_COMMITTEE], None)
+    return folder
+
+
+def run_demo(workspace: Workspace, task: str) -> DemoResult:
+    samples = Path(str(files("grayzone_data"))) / task
+    truth = read_truth(samples / "truth.csv", workspace.config.task)
+
+    def run_and_measure() -> Measured:
+        for member, why in workspace.run().work.stopped.items():
+            raise TriageError(f"{member}: {why}")
+        decisions = [decision for decision in workspace.decisions() if decision.id in truth]
+        split = sum(decision.lane == "disagreement" for decision in decisions)
+        return Measured(
+            split, sum(decision.verdict == truth[decision.id] for decision in decisions)
+        )
+
+    for rule in (samples / "rules.txt").read_text("utf-8").splitlines():
+        workspace.add_rule(rule, author=_AUTHOR)
+    workspace.add(samples / "cases.jsonl")
+    before = run_and_measure()
+    workspace.add(samples / "history.jsonl")
+    labels = workspace.import_feedback(samples / "feedback.csv", analyst=_AUTHOR).labels
+    return DemoResult(len(truth), labels, before, run_and_measure())

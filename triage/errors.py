@@ -1,0 +1,6 @@
+class TriageError(Exception):
+    """A job could not be finished. The message says why, and what to do."""
+
+
+class InputError(TriageError):
+    """A file, setting or argument is wrong. The message names the place and the cause."""

@@ -1,0 +1,23 @@
+"""The SQL store, on SQLite or PostgreSQL. It is the truth; all else can be rebuilt from it."""
+
+from triage.store.database import (
+    Database,
+    Row,
+    chunks,
+    meta_value,
+    rows_of,
+    set_meta,
+    update_each,
+    upsert,
+)
+
+__all__ = [
+    "Database",
+    "Row",
+    "chunks",
+    "meta_value",
+    "rows_of",
+    "set_meta",
+    "update_each",
+    "upsert",
+]

@@ -1,0 +1,155 @@
+"""Connections, transactions and migrations."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import orjson
+import sqlalchemy
+from sqlalchemy import URL, Connection, Table, bindparam, create_engine, event, inspect, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from triage.errors import InputError, TriageError
+from triage.store.tables import meta
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+_WRITE_LOCK = 0x677A
+_BUSY_MILLISECONDS = 120_000
+
+T = TypeVar("T")
+Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
+
+
+class Database:
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        path = folder.resolve() / "triage.db"
+        if url is None and not path.exists():
+            # Created here so that it is private; SQLite gives its side files the same mode.
+            path.touch(mode=0o600)
+        try:
+            self.engine = create_engine(
+                url or URL.create("sqlite", database=str(path)),
+                json_deserializer=orjson.loads,
+                hide_parameters=True,
+            )
+        except (ArgumentError, ImportError) as error:
+            raise InputError(f"TRIAGE_DATABASE_URL cannot be used: {error}") from None
+        self._sqlite = self.engine.dialect.name == "sqlite"
+        if self._sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        self._migrate()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A consistent snapshot, which never waits for a writer."""
+        begin = "BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        with self._transaction(begin) as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction that holds the one write lock from the start, so its reads stay true."""
+        begin = (
+            "BEGIN IMMEDIATE" if self._sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        )
+        with self._transaction(begin) as connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self, *opening: str) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                for statement in opening:
+                    connection.exec_driver_sql(statement)
+                yield connection
+        except DBAPIError as error:
+            raise TriageError(f"The database {self.engine.url} failed: {error.orig}") from error
+
+    def _migrate(self) -> None:
+        known = sorted(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v*.py"))
+        with self.reading() as connection:
+            current = None
+            if inspect(connection).has_table("alembic_version"):
+                current = connection.exec_driver_sql("SELECT * FROM alembic_version").scalar()
+        if current == known[-1]:
+            return
+        if current is not None and current not in known:
+            raise TriageError("This workspace was written by a newer Grayzone. Please upgrade.")
+        # Alembic is slow to import, and rarely needed.
+        from alembic import command, config
+
+        settings = config.Config()
+        settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        # Batch mode rebuilds a SQLite table, which foreign keys would obstruct.
+        unchecked = self._transaction("PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE")
+        with unchecked if self._sqlite else self.writing() as connection:
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+        self.engine.dispose()
+
+
+def _configure_sqlite(connection: Any, _record: Any) -> None:
+    connection.isolation_level = None
+    for pragma in (
+        f"busy_timeout={_BUSY_MILLISECONDS}",
+        "journal_mode=WAL",
+        "synchronous=NORMAL",
+        "foreign_keys=ON",
+        "cache_size=-65536",
+    ):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def upsert(
+    connection: Connection,
+    table: Table,
+    rows: Sequence[Mapping[str, Any]],
+    replace: Sequence[str] = (),
+) -> None:
+    """Insert rows. Where the key exists, replace the named columns and keep the others."""
+    if not rows:
+        return
+    statement = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+    if replace:
+        statement = statement.on_conflict_do_update(
+            index_elements=table.primary_key.columns,
+            set_={name: statement.excluded[name] for name in replace},
+        )
+    else:
+        statement = statement.on_conflict_do_nothing()
+    connection.execute(statement, rows)
+
+
+def meta_value(connection: Connection, key: str) -> str | None:
+    value: str | None = connection.scalar(select(meta.c.value).where(meta.c.key == key))
+    return value
+
+
+def rows_of(connection: Connection, query: sqlalchemy.Executable) -> Iterator[Any]:
+    """The rows of a query, typed so that they can be unpacked."""
+    return iter(connection.execute(query))
+
+
+def set_meta(connection: Connection, key: str, value: str) -> None:
+    upsert(connection, meta, [{"key": key, "value": value}], replace=["value"])
+
+
+def update_each(
+    connection: Connection, table: Table, changes: Mapping[Any, Mapping[str, Any]]
+) -> None:
+    """Set columns by primary key, with one statement for each set of columns."""
+    (key,) = table.primary_key.columns
+    batches: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for identity, values in changes.items():
+        batches.setdefault(tuple(values), []).append({"_key": identity, **values})
+    for rows in batches.values():
+        connection.execute(table.update().where(key == bindparam("_key")), rows)

@@ -1,0 +1,202 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+BIG = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "call_counts",
+        sa.Column("day", sa.String(), nullable=False),
+        sa.Column("calls", BIG, nullable=False),
+        sa.PrimaryKeyConstraint("day"),
+    )
+    op.create_table(
+        "cases",
+        sa.Column("pk", BIG, nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("content_hash", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("content", sa.String(), nullable=False),
+        sa.Column("original", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+        sa.UniqueConstraint("id", "source", "revision", name="uq_cases_revision"),
+    )
+    op.create_table(
+        "groups",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("pattern", sa.String(), nullable=False),
+        sa.Column("related", sa.JSON(), nullable=False),
+        sa.Column("opinion", sa.String(), nullable=True),
+        sa.Column("objects", sa.Boolean(), nullable=False),
+        sa.Column("reliable", sa.Boolean(), nullable=False),
+        sa.Column("rank", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("ix_groups_pattern", "groups", ["pattern"])
+    op.create_table(
+        "mentions",
+        sa.Column("pattern", sa.String(), nullable=False),
+        sa.Column("entity", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("pattern", "entity"),
+    )
+    op.create_index("ix_mentions_entity", "mentions", ["entity"])
+    op.create_table(
+        "meta",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "patterns",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("command", sa.String(), nullable=True),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("gist", sa.String(), nullable=False),
+        sa.Column("terms", sa.LargeBinary(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=True),
+        sa.Column("recurs", sa.String(), nullable=True),
+        sa.Column("twin_label", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("ix_patterns_command", "patterns", ["command"])
+    op.create_index("ix_patterns_kind", "patterns", ["kind"])
+    op.create_table(
+        "rule_versions",
+        sa.Column("rule", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("author", sa.String(), nullable=False),
+        sa.Column("cases", sa.JSON(), nullable=False),
+        sa.Column("written_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("rule", "version"),
+    )
+    op.create_table(
+        "sightings",
+        sa.Column("slot", BIG, nullable=False),
+        sa.Column("entity", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("first", sa.Float(), nullable=False),
+        sa.Column("last", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("slot", "entity", "kind"),
+    )
+    op.create_table(
+        "texts",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("body", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "ballots",
+        sa.Column("pk", BIG, nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("case_pk", BIG, nullable=True),
+        sa.Column("follows", sa.String(), nullable=True),
+        sa.Column("recorded", sa.Boolean(), nullable=False),
+        sa.Column("panel", sa.String(), nullable=False),
+        sa.Column("seats", sa.JSON(), nullable=False),
+        sa.Column("rules", sa.JSON(), nullable=False),
+        sa.Column("precedents", sa.JSON(), nullable=False),
+        sa.Column("closed", sa.Boolean(), nullable=False),
+        sa.Column("opened_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["case_pk"],
+            ["cases.pk"],
+        ),
+        sa.PrimaryKeyConstraint("pk"),
+        sa.UniqueConstraint("key"),
+    )
+    op.create_index("ix_ballots_case_pk", "ballots", ["case_pk"])
+    op.create_table(
+        "decisions",
+        sa.Column("case_pk", BIG, nullable=False),
+        sa.Column("pattern", sa.String(), nullable=True),
+        sa.Column("group_key", sa.String(), nullable=True),
+        sa.Column("moment", sa.Float(), nullable=True),
+        sa.Column("day", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("lane", sa.String(), nullable=True),
+        sa.Column("verdict", sa.String(), nullable=True),
+        sa.Column("decided_by", sa.String(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("panel", sa.String(), nullable=True),
+        sa.Column("label_pk", BIG, nullable=True),
+        sa.Column("drawn", sa.Boolean(), nullable=True),
+        sa.Column("unseen", sa.Boolean(), nullable=False),
+        sa.Column("loose", sa.Boolean(), nullable=False),
+        sa.Column("stale", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["case_pk"],
+            ["cases.pk"],
+        ),
+        sa.PrimaryKeyConstraint("case_pk"),
+    )
+    op.create_index("ix_decisions_day", "decisions", ["day", "drawn"])
+    op.create_index("ix_decisions_group_key", "decisions", ["group_key"])
+    op.create_index("ix_decisions_label_pk", "decisions", ["label_pk"])
+    op.create_index("ix_decisions_loose", "decisions", ["loose"])
+    op.create_index("ix_decisions_moment", "decisions", ["pattern", "moment"])
+    op.create_index("ix_decisions_stale", "decisions", ["stale"])
+    op.create_index("ix_decisions_status", "decisions", ["status", "lane"])
+    op.create_index("ix_decisions_unseen", "decisions", ["unseen"])
+    op.create_table(
+        "labels",
+        sa.Column("pk", BIG, nullable=False),
+        sa.Column("case_pk", BIG, nullable=False),
+        sa.Column("verdict", sa.String(), nullable=False),
+        sa.Column("analyst", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("settles", sa.Boolean(), nullable=False),
+        sa.Column("origin", sa.String(), nullable=True),
+        sa.Column("spot_check", sa.Boolean(), nullable=False),
+        sa.Column("machine_source", sa.String(), nullable=True),
+        sa.Column("machine_verdict", sa.String(), nullable=True),
+        sa.Column("panel", sa.String(), nullable=True),
+        sa.Column("given_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["case_pk"],
+            ["cases.pk"],
+        ),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index("ix_labels_case_pk", "labels", ["case_pk"])
+    op.create_index("ix_labels_origin", "labels", ["origin"])
+    op.create_index("ix_labels_panel", "labels", ["panel"])
+    op.create_table(
+        "votes",
+        sa.Column("pk", BIG, nullable=False),
+        sa.Column("ballot_pk", BIG, nullable=False),
+        sa.Column("seat", sa.String(), nullable=False),
+        sa.Column("member", sa.String(), nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("verdict", sa.String(), nullable=True),
+        sa.Column("rationale", sa.String(), nullable=False),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("confidence", sa.Float(), nullable=True),
+        sa.Column("settings", sa.String(), nullable=True),
+        sa.Column("prompt", sa.String(), nullable=True),
+        sa.Column("shortened", sa.Boolean(), nullable=False),
+        sa.Column("input_tokens", BIG, nullable=True),
+        sa.Column("output_tokens", BIG, nullable=True),
+        sa.Column("cost", sa.Float(), nullable=True),
+        sa.Column("seconds", sa.Float(), nullable=True),
+        sa.Column("cast_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["ballot_pk"],
+            ["ballots.pk"],
+        ),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index("ix_votes_ballot_pk", "votes", ["ballot_pk"])

@@ -1,0 +1,208 @@
+"""The schema. Any change needs a migration; a test compares the two.
+
+Cases, votes, labels and rule versions are only ever added to. Patterns, sightings, groups and
+decisions are derived from them.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Index, Integer, Table, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+# SQLite numbers rows by itself only in a column of type INTEGER.
+_BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Meta(SQLModel, table=True):
+    key: str = Field(primary_key=True)
+    value: str
+
+
+class Case(SQLModel, table=True):
+    """One revision of a case."""
+
+    __tablename__ = "cases"
+    __table_args__ = (UniqueConstraint("id", "source", "revision", name="uq_cases_revision"),)
+
+    pk: int = Field(primary_key=True, sa_type=_BIG)
+    id: str
+    source: str
+    revision: int
+    content_hash: str
+    title: str
+    time: datetime | None
+    added_at: datetime
+    content: str = Field(description="JSON: the evidence, without anyone's earlier verdict")
+    original: str = Field(description="JSON: the record as it came")
+
+
+class Text(SQLModel, table=True):
+    """Prompts and settings, stored once however many votes share them."""
+
+    __tablename__ = "texts"
+
+    key: str = Field(primary_key=True)
+    body: str
+
+
+class Ballot(SQLModel, table=True):
+    """One question put to the committee."""
+
+    __tablename__ = "ballots"
+
+    pk: int = Field(primary_key=True, sa_type=_BIG)
+    key: str = Field(unique=True)
+    case_pk: int | None = Field(foreign_key="cases.pk", index=True, sa_type=_BIG)
+    follows: str | None = Field(description="for a second round, the key of the first")
+    recorded: bool
+    panel: str = Field(description="fingerprint of the task and committee")
+    seats: list[str] = Field(sa_type=JSON, description="the member runs asked for")
+    rules: list[Any] = Field(sa_type=JSON, description="[rule, version] pairs in the prompt")
+    precedents: list[Any] = Field(sa_type=JSON, description="[case pk, verdict, similarity]")
+    closed: bool
+    opened_at: datetime
+
+
+class Vote(SQLModel, table=True):
+    __tablename__ = "votes"
+
+    pk: int = Field(primary_key=True, sa_type=_BIG)
+    ballot_pk: int = Field(foreign_key="ballots.pk", index=True, sa_type=_BIG)
+    seat: str
+    member: str
+    run: int
+    verdict: str | None
+    rationale: str
+    error: str | None
+    confidence: float | None
+    settings: str | None = Field(description="key in texts")
+    prompt: str | None = Field(description="key in texts")
+    shortened: bool
+    input_tokens: int | None = Field(sa_type=_BIG)
+    output_tokens: int | None = Field(sa_type=_BIG)
+    cost: float | None
+    seconds: float | None = Field(description="null if no answer came")
+    cast_at: datetime
+
+
+class Label(SQLModel, table=True):
+    __tablename__ = "labels"
+
+    pk: int = Field(primary_key=True, sa_type=_BIG)
+    case_pk: int = Field(foreign_key="cases.pk", index=True, sa_type=_BIG)
+    verdict: str
+    analyst: str
+    reason: str
+    settles: bool = Field(description="given in sight of a conflict, which it ends")
+    origin: str | None = Field(index=True, description="fingerprint of the imported file")
+    spot_check: bool
+    machine_source: str | None = Field(description="what had decided the case until then")
+    machine_verdict: str | None
+    panel: str | None = Field(index=True)
+    given_at: datetime
+
+
+class RuleVersion(SQLModel, table=True):
+    __tablename__ = "rule_versions"
+
+    rule: int = Field(primary_key=True)
+    version: int = Field(primary_key=True)
+    text: str
+    state: str
+    author: str
+    cases: list[int] = Field(sa_type=JSON, description="pks of the cases that it came from")
+    written_at: datetime
+
+
+class CallCount(SQLModel, table=True):
+    __tablename__ = "call_counts"
+
+    day: str = Field(primary_key=True)
+    calls: int = Field(sa_type=_BIG)
+
+
+class Pattern(SQLModel, table=True):
+    __tablename__ = "patterns"
+
+    key: str = Field(primary_key=True)
+    kind: str = Field(index=True)
+    command: str | None = Field(index=True)
+    title: str
+    gist: str
+    terms: bytes
+    vector: bytes | None
+    recurs: str | None = Field(description="the verdict of the precedents that it repeats")
+    twin_label: str | None
+
+
+class Mention(SQLModel, table=True):
+    """A user, host or address in a pattern."""
+
+    __tablename__ = "mentions"
+
+    pattern: str = Field(primary_key=True)
+    entity: str = Field(primary_key=True, index=True)
+
+
+class Sighting(SQLModel, table=True):
+    """When alerts of one kind named an entity, within one window of time."""
+
+    __tablename__ = "sightings"
+
+    slot: int = Field(primary_key=True, sa_type=_BIG)
+    entity: str = Field(primary_key=True)
+    kind: str = Field(primary_key=True)
+    title: str
+    first: float
+    last: float
+
+
+class Group(SQLModel, table=True):
+    """Twins with the same related alerts. They share votes, verdict and place in the queue."""
+
+    __tablename__ = "groups"
+
+    key: str = Field(primary_key=True)
+    pattern: str = Field(index=True)
+    related: list[Any] = Field(sa_type=JSON)
+    opinion: str | None
+    objects: bool
+    reliable: bool
+    rank: int | None
+
+
+class Decision(SQLModel, table=True):
+    __tablename__ = "decisions"
+    __table_args__ = (
+        Index("ix_decisions_status", "status", "lane"),
+        Index("ix_decisions_moment", "pattern", "moment"),
+        Index("ix_decisions_day", "day", "drawn"),
+    )
+
+    case_pk: int = Field(primary_key=True, foreign_key="cases.pk", sa_type=_BIG)
+    pattern: str | None
+    group_key: str | None = Field(index=True)
+    moment: float | None = Field(description="the case's time, in seconds since 1970")
+    day: str
+    status: str
+    lane: str | None
+    verdict: str | None
+    decided_by: str | None
+    reason: str
+    panel: str | None
+    label_pk: int | None = Field(index=True, sa_type=_BIG, description="the newest label")
+    drawn: bool | None = Field(description="as a spot check; null until first decided")
+    unseen: bool = Field(index=True, description="no run has considered it yet")
+    loose: bool = Field(index=True, description="its pattern or group is not yet known")
+    stale: bool = Field(index=True, description="its evidence changed since it was decided")
+
+
+def _table(name: str) -> Table:
+    return SQLModel.metadata.tables[name]
+
+
+meta, cases, texts, ballots, votes = map(_table, ["meta", "cases", "texts", "ballots", "votes"])
+labels, rule_versions, call_counts = map(_table, ["labels", "rule_versions", "call_counts"])
+patterns, mentions, sightings = map(_table, ["patterns", "mentions", "sightings"])
+groups, decisions = map(_table, ["groups", "decisions"])

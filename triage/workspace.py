@@ -1,0 +1,196 @@
+"""The Python API. The CLI, the console and the simulator all go through it."""
+
+import getpass
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+from triage import explaining, feedback, listing, rules, running
+from triage.background import Background
+from triage.cases.case import DEFAULT_SOURCE, find_case
+from triage.cases.intake import Added, add_cases, check_source
+from triage.cases.reading import Incoming, read_cases
+from triage.cases.records import Input, Rejection
+from triage.committee.allowance import Allowance
+from triage.committee.recorded import Recorded
+from triage.committee.runner import Runner, Work
+from triage.config import EMBEDDED_COMMITTEE, FILE_NAME, Config, load_config, workspace_folder
+from triage.deciding.docket import Docket
+from triage.deciding.labelling import NewLabel, record_labels
+from triage.deciding.retrieval import Retrieval
+from triage.deciding.trust import Trust, measure_trust
+from triage.errors import InputError
+from triage.progress import Progress, silent
+from triage.store import Database
+
+NO_COMMITTEE = (
+    "There is no committee. Name a model with `triage init --model NAME`, such as "
+    "openai/gpt-4o-mini, or try the loop with the small built-in models: add --embedded."
+)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    work: Work
+    recorded: Recorded | None
+    totals: listing.Totals
+
+
+class Workspace:
+    """One team's config, cases and memories. Wherever an `id` is taken, a `ref` will do too."""
+
+    def __init__(
+        self,
+        folder: str | Path | None = None,
+        progress: Progress = silent,
+        *,
+        trial_of: Self | None = None,
+    ) -> None:
+        """`trial_of` makes a scratch workspace, with the other's settings and cap on calls."""
+        self.folder = workspace_folder(folder)
+        self.config: Config = trial_of.config if trial_of else load_config(self.folder / FILE_NAME)
+        self.progress = progress
+        self._home = trial_of or self
+        url = None if trial_of else os.environ.get("TRIAGE_DATABASE_URL") or None
+        self.database = Database(self.folder, url)
+        self.retrieval = Retrieval(self.database, self.config.memory.embedding_model)
+        self._docket = Docket(self.database, self.config)
+        self._docket.adopt_config()
+        self._learner = Background(self.learn)
+
+    def add(self, *inputs: Input, source: str = DEFAULT_SOURCE) -> Added:
+        """Store the cases in these files, or lists of records."""
+        check_source(source)
+        return self.store(
+            chain.from_iterable(read_cases(i, source, self.config.task) for i in inputs)
+        )
+
+    def store(self, cases: Iterable[Incoming | Rejection]) -> Added:
+        return add_cases(self.database, cases, self.progress)
+
+    def recall(self) -> None:
+        """Decide what stored evidence can decide. No model is called."""
+        self._docket.catch_up(self.progress)
+
+    def run(
+        self,
+        *,
+        votes: Input | None = None,
+        embedded: bool = False,
+        revote: bool = False,
+        dry_run: bool = False,
+        max_cost: float | None = None,
+    ) -> RunResult:
+        """Decide all that is open, with the committee or with recorded `votes`."""
+        if votes is not None and (embedded or revote or dry_run):
+            raise InputError(
+                "--votes calls no model, so it goes without --embedded, --revote and --dry-run."
+            )
+        recorded = None if votes is None else running.use_recorded_votes(self._docket, votes)
+        self.recall()
+        work = Work()
+        if not recorded and (
+            embedded or revote or self.config.committee or running.waiting_for_votes(self._docket)
+        ):
+            runner = self.runner(embedded, max_cost)
+            running.consult_committee(
+                self._docket, self.retrieval, runner, revote, dry_run, self.progress
+            )
+            work = runner.work
+        self.learn()
+        return RunResult(work, recorded, self.totals())
+
+    def runner(self, embedded: bool = False, max_cost: float | None = None) -> Runner:
+        if not (committee := EMBEDDED_COMMITTEE if embedded else self.config.committee):
+            raise InputError(NO_COMMITTEE)
+        allowance = Allowance(self._home.database, self.config.max_calls_per_day, max_cost)
+        return Runner(self.database, self.config.task, committee, self._home.folder, allowance)
+
+    def label(
+        self,
+        id: str,
+        verdict: str,
+        reason: str = "",
+        *,
+        analyst: str | None = None,
+        rule: str = "",
+        learn: bool = True,
+    ) -> listing.Decision:
+        """Record a label and re-decide its recurrences. With `learn=False`, call `learn` later."""
+        verdict, analyst = self.config.task.verdict(verdict), analyst or _login_name()
+        with self._docket.writing() as connection:
+            pk = find_case(connection, id)
+            if rule.strip():
+                rules.add_rule(connection, rule, analyst, [pk])
+            record_labels(self._docket, connection, [NewLabel(pk, verdict, analyst, reason)])
+            decision = listing.load_decisions(connection, [pk])[pk]
+        if learn:
+            self.learn()
+        return decision
+
+    def import_feedback(self, given: Input, *, analyst: str | None = None) -> feedback.Imported:
+        imported = feedback.import_feedback(self._docket, given, analyst or _login_name())
+        self.learn()
+        return imported
+
+    def learn(self) -> None:
+        """Refit memory's opinion, and reorder the queue."""
+        # Imported here because SciPy takes longer to load than most commands take to run.
+        from triage.deciding.learning import learn
+
+        learn(self._docket, self.retrieval, self.progress)
+
+    def learn_in_background(self) -> None:
+        self._learner.request()
+
+    @property
+    def learning_problem(self) -> str | None:
+        """Why the last refit in the background failed, if it did."""
+        return self._learner.problem
+
+    def add_rule(self, text: str, *, author: str | None = None) -> rules.Rule:
+        with self._docket.writing() as connection:
+            return rules.add_rule(connection, text, author or _login_name())
+
+    def retire_rule(self, id: int, *, author: str | None = None) -> rules.Rule:
+        with self._docket.writing() as connection:
+            return rules.retire_rule(connection, id, author or _login_name())
+
+    def rules(self) -> list[rules.Rule]:
+        with self.database.reading() as connection:
+            return rules.list_rules(connection)
+
+    def queue(
+        self, lane: str = "disagreement", limit: int | None = None
+    ) -> list[listing.QueueItem]:
+        with self.database.reading() as connection:
+            return listing.queue(connection, lane, limit)
+
+    def show(self, id: str) -> explaining.Explanation:
+        return explaining.explain(self._docket, self.retrieval, id)
+
+    def decisions(self, after: int = 0) -> Iterator[listing.Decision]:
+        """Every decision whose `serial` is above `after`, in the order of adding."""
+        with self.database.reading() as connection:
+            yield from listing.all_decisions(connection, after)
+
+    def totals(self) -> listing.Totals:
+        with self.database.reading() as connection:
+            return listing.totals(connection)
+
+    def trust(self) -> list[Trust]:
+        with self.database.reading() as connection:
+            return measure_trust(connection, self.config)
+
+    def close(self) -> None:
+        self.database.engine.dispose()
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "analyst"
