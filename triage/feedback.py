@@ -8,7 +8,7 @@ from memory.pattern import digest
 from triage.cases.case import find_cases
 from triage.cases.fields import text_of
 from triage.cases.reading import ID_NAMES
-from triage.cases.records import Input, Rejection, read_records
+from triage.cases.records import Input, Rejection, name_of, read_records
 from triage.deciding.docket import Docket
 from triage.deciding.labelling import NewLabel, record_labels
 from triage.errors import InputError
@@ -77,14 +77,14 @@ def read_truth(given: Input, task: Task) -> dict[str, str]:
         if truth.setdefault(row.id, row.verdict) != row.verdict:
             raise InputError(f"{row.place}: {row.id} is given two different verdicts")
     if not truth:
-        raise InputError(f"{given}: no rows of id and verdict")
+        raise InputError(f"{name_of(given)}: no rows of id and verdict")
     return truth
 
 
 def import_feedback(docket: Docket, given: Input, analyst: str) -> Imported:
     rows, rejections = read_feedback(given, docket.config.task)
     if not rows and not rejections:
-        raise InputError(f"{given}: no rows of id and verdict")
+        raise InputError(f"{name_of(given)}: no rows of id and verdict")
     origin = digest(
         *(part for row in rows for part in (row.id, row.verdict, row.comment, row.analyst))
     )

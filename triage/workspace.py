@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from triage import explaining, feedback, listing, rules, running
 from triage.background import Background
@@ -23,8 +23,13 @@ from triage.deciding.labelling import NewLabel, record_labels
 from triage.deciding.retrieval import Retrieval
 from triage.deciding.trust import Trust, measure_trust
 from triage.errors import InputError
+from triage.evaluation import archive
 from triage.progress import Progress, silent
 from triage.store import Database
+
+if TYPE_CHECKING:
+    from triage.evaluation.evaluate import Evaluation
+    from triage.simulation import Simulation
 
 NO_COMMITTEE = (
     "There is no committee. Name a model with `triage init --model NAME`, such as "
@@ -184,6 +189,40 @@ class Workspace:
     def trust(self) -> list[Trust]:
         with self.database.reading() as connection:
             return measure_trust(connection, self.config)
+
+    def evaluate(self, cases: Input, **options: Any) -> "Evaluation":
+        """Measure the committee's consistency. `evaluation.evaluate.Options` has the options."""
+        from triage.evaluation.evaluate import Options, evaluate
+
+        return evaluate(self, cases, Options(**options))
+
+    def estimate_evaluation(self, cases: Input, **options: Any) -> Work:
+        from triage.evaluation.evaluate import Options, estimate
+
+        return estimate(self, cases, Options(**options))
+
+    def evaluations(self) -> list[archive.Stored]:
+        return archive.list_stored(self.database)
+
+    def compare_evaluations(self, before: str | int, after: str | int) -> dict[str, Any]:
+        return archive.compare(
+            *(archive.load_outcomes(self.database, str(e)) for e in (before, after))
+        )
+
+    def simulate(
+        self,
+        cases: Input,
+        truth: Input,
+        *,
+        budget: int | None = None,
+        votes: Input | None = None,
+        live: bool = False,
+        embedded: bool = False,
+    ) -> "Simulation":
+        """Replay labelled cases elsewhere: with a `budget` of labels, or else as a stream."""
+        from triage.simulation import simulate
+
+        return simulate(self, cases, truth, budget, votes, live or embedded, embedded)
 
     def close(self) -> None:
         self.database.engine.dispose()

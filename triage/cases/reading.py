@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
-from triage.cases.case import Case
+from triage.cases.case import DEFAULT_SOURCE, Case
 from triage.cases.dispositions import evidence_only
 from triage.cases.fields import find_key, flatten, storable, text_of
-from triage.cases.records import MAX_RECORD_CHARS, Input, Record, Rejection, read_records
+from triage.cases.records import MAX_RECORD_CHARS, Input, Record, Rejection, name_of, read_records
 from triage.cases.times import AmbiguousDate, day_comes_first, read_time
 from triage.errors import InputError
 from triage.task import Task
@@ -53,6 +53,21 @@ def read_cases(given: Input, source: str, task: Task) -> Iterator[Incoming | Rej
             yield Rejection(record.place, cause)
         except InputError as error:
             yield Rejection(record.place, str(error))
+
+
+def read_all_cases(given: Input, task: Task) -> Iterator[Incoming]:
+    """For measurements, which any fault stops: a figure from part of a file would mislead."""
+    seen: dict[str, str] = {}
+    for item in read_cases(given, DEFAULT_SOURCE, task):
+        if isinstance(item, Rejection):
+            raise InputError(str(item))
+        if item.case.id not in seen:
+            seen[item.case.id] = item.case.content_hash
+            yield item
+        elif seen[item.case.id] != item.case.content_hash:
+            raise InputError(f"{name_of(given)}: two different cases have the id {item.case.id!r}")
+    if not seen:
+        raise InputError(f"{name_of(given)}: no cases")
 
 
 def case_of(

@@ -47,6 +47,10 @@ Input = str | Path | Iterable[dict[str, Any]]
 """A file, or records that are already in memory."""
 
 
+def name_of(given: Input) -> str:
+    return str(given) if isinstance(given, str | Path) else "the records given"
+
+
 def read_records(given: Input) -> Iterator[Record | Rejection]:
     """Every record. A bad record is a rejection; an unreadable file is an error."""
     if not isinstance(given, str | Path):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli import deciding, measuring, reviewing, setting_up, teaching
+from triage.cli import deciding, evaluating, reviewing, setting_up, simulating, teaching
 from triage.cli.output import say
 from triage.errors import InputError, TriageError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (setting_up, deciding, reviewing, teaching, measuring):
+for module in (setting_up, deciding, reviewing, teaching, evaluating, simulating):
     app.add_typer(module.commands)
 
 

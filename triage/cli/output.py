@@ -59,12 +59,14 @@ def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]])
     _console(False).print(table)
 
 
-def show_json(value: Any) -> None:
+def json_bytes(value: Any) -> bytes:
     import orjson
 
-    sys.stdout.buffer.write(
-        orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-    )
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def show_json(value: Any) -> None:
+    sys.stdout.buffer.write(json_bytes(value))
 
 
 def say_problems(problems: Sequence[object], total: int | None = None) -> None:

@@ -64,8 +64,9 @@ class ChatMember:
             "properties": {
                 "rationale": {"type": "string"},
                 "verdict": {"type": "string", "enum": list(question.task.verdicts)},
+                "confidence": {"type": "number"},
             },
-            "required": ["rationale", "verdict"],
+            "required": ["rationale", "verdict", "confidence"],
             "additionalProperties": False,
         }
         limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"

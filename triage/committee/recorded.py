@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 
 from triage.cases.fields import text_of
 from triage.cases.reading import ID_NAMES
-from triage.cases.records import Input, Rejection, read_records
+from triage.cases.records import Input, Rejection, name_of, read_records
 from triage.committee.ballots import mark_voted
 from triage.committee.seats import recorded_panel
 from triage.deciding.tallies import latest_votes
@@ -29,9 +29,14 @@ class Recorded:
     used: int = 0
     unmatched: int = 0
     """Votes on cases that are not here."""
-    members: set[str] = field(default_factory=set)
+    seats: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The member and run of each seat that was used."""
     unclear: Counter[str] = field(default_factory=Counter)
     rejections: list[Rejection] = field(default_factory=list)
+
+    @property
+    def members(self) -> set[str]:
+        return {member for member, _ in self.seats.values()}
 
 
 def store_recorded(database: Database, task: Task, given: Input, locate: Locate) -> Recorded:
@@ -42,15 +47,11 @@ def store_recorded(database: Database, task: Task, given: Input, locate: Locate)
             places = locate(connection, list({case_id for case_id, _ in chunk}))
             placed = [(*places[case_id], vote) for case_id, vote in chunk if case_id in places]
             touched |= _store(connection, placed)
+        result.seats |= {vote["seat"]: (vote["member"], vote["run"]) for *_, vote in placed}
         result.used += len(placed)
         result.unmatched += len(chunk) - len(placed)
     if not result.used:
-        name = given if not isinstance(given, list) else "the votes"
-        why = (
-            result.rejections[0]
-            if result.rejections
-            else f"{name}: no vote names one of these cases"
-        )
+        why = [*result.rejections, f"{name_of(given)}: no vote names one of these cases"][0]
         raise InputError(str(why))
     panel = recorded_panel(task, result.members)
     with database.writing() as connection:
@@ -86,7 +87,6 @@ def _read(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str, dic
                 result.rejections.append(Rejection(record.place, cause))
             continue
         seen[key] = verdict
-        result.members.add(member)
         if stated and not verdict:
             result.unclear[stated[:40]] += 1
         vote = {

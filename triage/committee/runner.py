@@ -34,6 +34,8 @@ class Work:
     failures: Counter[str] = field(default_factory=Counter)
     """Failed votes, by member and cause."""
     shortened: int = 0
+    unanswered: int = 0
+    """Failed votes for which no reply came at all."""
 
     def spend(self, cost: float | None) -> None:
         self.cost = None if cost is None or self.cost is None else self.cost + cost
@@ -61,13 +63,17 @@ class Runner:
         self._database, self._folder = database, folder
         self._allowance = allowance
         self._log = VoteLog(database)
+        self._estimated: set[str] = set()
 
     def estimate(self, polls: Iterable[Poll]) -> None:
         """Count into `work` the calls that `hold` would make at most, and make none."""
         for chunk in chunks(polls, _OPENED_AT_ONCE):
             with self._database.reading() as connection:
                 found = look_up(connection, chunk, self.panel, self._all_seats)
-            for ballot in (ballot for ballot in found if not ballot.finished):
+            for ballot in found:
+                if ballot.finished or ballot.poll.key in self._estimated:
+                    continue
+                self._estimated.add(ballot.poll.key)
                 for member, seats in self.seats.items():
                     if calls := sum(seat not in ballot.answers for seat in seats):
                         price, size = price_of(member), prompt_tokens(member, ballot.poll.question)
@@ -178,7 +184,9 @@ class Runner:
         reading = cast.answer.reading
         self._log.add(ballot, voter.seats[run], voter.config.title, run + 1, cast)
         arrived.set()
-        if cast.seconds is not None:
+        if cast.seconds is None:
+            self.work.unanswered += 1
+        else:
             ballot.answers[voter.seats[run]] = reading.verdict
             self.work.spend(cast.cost)
             self.work.shortened += cast.answer.prompt.shortened

@@ -24,6 +24,12 @@ class Trust:
     limit: float
     trusted: bool
 
+    @property
+    def standing(self) -> str:
+        if self.trusted or self.bound >= self.limit:
+            return "settled" if self.trusted else "provisional"
+        return "provisional, until it is seen to catch an attack"
+
 
 def error_bound(errors: int, checks: int) -> float:
     """The exact (Clopper-Pearson) one-sided upper bound."""

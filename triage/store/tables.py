@@ -115,6 +115,17 @@ class RuleVersion(SQLModel, table=True):
     written_at: datetime
 
 
+class Evaluation(SQLModel, table=True):
+    __tablename__ = "evaluations"
+
+    number: int = Field(primary_key=True)
+    name: str | None
+    fingerprint: str
+    summary: str = Field(description="JSON")
+    outcomes: str = Field(description="JSON: what happened to each case, for paired comparisons")
+    made_at: datetime
+
+
 class CallCount(SQLModel, table=True):
     __tablename__ = "call_counts"
 
@@ -205,4 +216,4 @@ def _table(name: str) -> Table:
 meta, cases, texts, ballots, votes = map(_table, ["meta", "cases", "texts", "ballots", "votes"])
 labels, rule_versions, call_counts = map(_table, ["labels", "rule_versions", "call_counts"])
 patterns, mentions, sightings = map(_table, ["patterns", "mentions", "sightings"])
-groups, decisions = map(_table, ["groups", "decisions"])
+groups, decisions, evaluations = map(_table, ["groups", "decisions", "evaluations"])

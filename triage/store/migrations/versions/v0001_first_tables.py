@@ -32,6 +32,16 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", "source", "revision", name="uq_cases_revision"),
     )
     op.create_table(
+        "evaluations",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=True),
+        sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.Column("summary", sa.String(), nullable=False),
+        sa.Column("outcomes", sa.String(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
         "groups",
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("pattern", sa.String(), nullable=False),

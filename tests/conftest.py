@@ -1,0 +1,63 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import settings
+from sqlalchemy import create_engine, make_url
+
+from support import Server
+from triage import Workspace
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    for name in ("TRIAGE_WORKSPACE", "TRIAGE_DATABASE_URL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("triage.committee.voter.FIRST_BACKOFF", 0.01)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture
+def open_workspace(tmp_path):
+    """Opens the test's workspace under the given config, with no spot checks unless it has [memory]."""
+    opened = []
+
+    def open_with(config=""):
+        folder = tmp_path / "workspace"
+        folder.mkdir(exist_ok=True)
+        quiet = "" if "[memory]" in config else "\n[memory]\nspot_checks_per_day = 0\n"
+        (folder / "triage.toml").write_text(config + quiet)
+        opened.append(Workspace(folder))
+        return opened[-1]
+
+    yield open_with
+    for workspace in opened:
+        workspace.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def any_database(request, monkeypatch):
+    if request.param == "postgresql":
+        if not (url := os.environ.get("TEST_POSTGRES_URL")):
+            pytest.skip("TEST_POSTGRES_URL is not set")
+        name, engine = f"test_{uuid.uuid4().hex}", create_engine(url, isolation_level="AUTOCOMMIT")
+        with engine.connect() as connection:
+            connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        engine.dispose()
+        monkeypatch.setenv(
+            "TRIAGE_DATABASE_URL", make_url(url).set(database=name).render_as_string(False)
+        )
+
+
+@pytest.fixture
+def workspace(any_database, open_workspace):
+    return open_workspace()

@@ -1,0 +1,104 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support import alert, distinct, triage, votes, write_lines
+from triage import Workspace
+
+
+def test_the_loop_from_outside(tmp_path):
+    folder, cases = tmp_path / "w", [alert(1), alert(2), alert(3, "Scan \x1b[2J[red]", user="bob")]
+    file = write_lines(tmp_path / "cases.jsonl", cases)
+    added = json.loads(triage(folder, "add", file, "--json").stdout)
+    assert added == {"added": 3, "duplicates": 0, "skipped": 0, "rejected": 0}
+    cast = write_lines(tmp_path / "votes.jsonl", votes(cases, "b", "m"))
+    assert "3 in the review queue (as 2 items)" in triage(folder, "run", "--votes", cast).stdout
+    (head,) = json.loads(triage(folder, "queue", "--limit", 1, "--json").stdout)
+    assert (head["id"], head["status"], head["lane"], head["decided_by"]) == (
+        "c1",
+        "review",
+        "disagreement",
+        None,
+    )
+    for output in (triage(folder, "queue").stdout, triage(folder, "show", "c3").stdout):
+        assert "Scan \\x1b[2J[red]" in output
+    assert triage(folder, "label", "c1", "TP", "--reason", "Seen it").returncode == 0
+    (tmp_path / "feedback.csv").write_text(
+        "id,verdict,comment\nc3,Benign,Our scanner\nc2,perhaps,\n"
+    )
+    imported = triage(folder, "feedback", "import", tmp_path / "feedback.csv")
+    assert imported.returncode == 1
+    assert "feedback.csv, line 3: 'perhaps' is not a verdict" in imported.stderr
+    exported = [json.loads(line) for line in triage(folder, "export").stdout.splitlines()]
+    assert [(d["verdict"], d["decided_by"]) for d in exported] == [
+        ("malicious", "analyst"),
+        ("malicious", "precedent"),
+        ("benign", "analyst"),
+    ]
+    triage(folder, "rules", "add", "Scans are fine.")
+    assert (
+        json.loads(triage(folder, "rules", "list", "--json").stdout)[0]["text"] == "Scans are fine."
+    )
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "message"),
+    [
+        ("", ["add", "missing.json"], "missing.json: No such file"),
+        ("", ["show", "nobody"], "no case 'nobody'"),
+        ("", ["queue", "--lane", "fast"], "The lanes are"),
+        ("", ["init"], "exists"),
+        ("", ["demo", "--no-ui"], "not empty"),
+        ("[task", ["queue"], r"triage\.toml: .*(line 1|end of document)"),
+        (
+            '[[committee]]\nmodel = "a"\nrunz = 3',
+            ["queue"],
+            r"triage\.toml: committee\[1\]\.runz: unknown key",
+        ),
+        ('[task]\nverdicts = ["a", "A"]', ["queue"], "verdicts must be words that differ"),
+    ],
+)
+def test_bad_input_gets_one_message(tmp_path, config, arguments, message):
+    (tmp_path / "triage.toml").write_text(config)
+    result = triage(tmp_path, *arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert re.search(message, result.stderr)
+
+
+def test_init_writes_a_config_that_works(tmp_path, server):
+    triage(tmp_path, "init", "--task", "hotel-reviews")
+    triage(tmp_path, "init", "--model", "openai/local", "--base-url", server.url)
+    server.reply = lambda request: "Negative"
+    assert triage(tmp_path, "doctor").returncode == 0
+    assert "hotel review" in server.requests[0].text
+
+
+@pytest.mark.parametrize("command", ["run", "eval"])
+def test_with_no_labels_nothing_heavy_is_imported(open_workspace, server, tmp_path, command):
+    workspace = open_workspace(server.member())
+    file = write_lines(tmp_path / "cases.jsonl", distinct(2))
+    program = [sys.executable, "-X", "importtime", "-c", "from triage.cli import main; main()"]
+    result = subprocess.run(
+        [*program, "--workspace", workspace.folder, command, file], capture_output=True, text=True
+    )
+    assert result.returncode == 0
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert imported & {"openai", "torch", "litellm", "faiss"} == {"openai"}
+
+
+@pytest.mark.parametrize(("task", "cases"), [("alert-triage", 58), ("hotel-reviews", 18)])
+def test_the_demo_runs_real_models_from_any_folder(tmp_path, task, cases):
+    (tmp_path / "memory.py").write_text("raise SystemExit('the wrong memory')")
+    result = triage(tmp_path / "w", "demo", "--no-ui", "--task", task, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "for trying the loop" in result.stderr
+    before, _ = map(int, re.findall(rf"(\d+) of {cases} cases split", result.stdout))
+    assert before > 0
+    workspace = Workspace(tmp_path / "w")
+    voted = next(
+        d for d in workspace.decisions() if d.decided_by != "precedent" and d.lane != "spot-check"
+    )
+    assert "Drawn from the model's odds" in workspace.show(voted.id).votes[0].rationale

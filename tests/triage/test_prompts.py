@@ -1,0 +1,146 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import alert, answer, decided, label_all
+from triage.committee.prompt import fit
+from triage.committee.secrets import mask_secrets
+
+SECRET = "s3cr3tV4lue99"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"headers": {"Authorization": f"Bearer {SECRET}"}},
+        {"http.request.cookie": f"a=b; sid={SECRET}"},
+        {"headers": [{"name": "Cookie", "value": SECRET}]},
+        {"accessToken": [SECRET]},
+        {"x-api-key": SECRET},
+        f"GET / HTTP/1.1\r\nAuthorization: Basic {SECRET}\r\nCookie: a=b; sid={SECRET}",
+        f"curl -H 'Authorization: Bearer {SECRET}' -u admin:{SECRET} https://example.com",
+        f"https://user:{SECRET}@example.com/?a=1&access_token={SECRET}&sig={SECRET}",
+        f'body was {{"password": "two words {SECRET}"}}',
+        f"mysql -u root -p{SECRET}; tool --password {SECRET}; export DB_PASSWORD={SECRET}",
+        f"net user helper {SECRET} /add",
+        f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_credentials_are_masked(value):
+    assert SECRET not in json.dumps(mask_secrets(value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Failed password for root from 10.0.0.1 port 22",
+        "sudo: ann : PWD=/home/ann ; COMMAND=/bin/cat /etc/passwd",
+        "cat /etc/passwd: Permission denied",
+        "powershell -ExecutionPolicy Bypass -File a.ps1",
+        {
+            "TokenElevationType": "Full",
+            "password_failures": 9,
+            "signature": "ET SCAN",
+            "has_password": True,
+            "pwd": "/root",
+        },
+        {"name": "Leaked password", "value": "seen on a paste site"},
+    ],
+)
+def test_evidence_is_not_masked(value):
+    assert mask_secrets(value) == value
+
+
+@given(
+    st.lists(st.tuples(st.text("ab.", max_size=9), st.text("xy ", max_size=900)), max_size=30),
+    st.integers(200, 3000),
+)
+def test_a_case_always_fits_and_any_cut_is_visible(fields, limit):
+    text, shortened = fit(fields, limit)
+    assert len(text) <= limit
+    assert shortened == (" cut] " in text or "left out]" in text)
+
+
+def test_shortening_keeps_what_matters():
+    fields = [(f"meta.f{n}", "filler") for n in range(500)] + [
+        ("dump", "x" * 9000),
+        ("process.command", "whoami"),
+    ]
+    assert "process.command: whoami" in fit(fields, 1000)[0]
+
+
+def test_what_reaches_the_model(open_workspace, server):
+    workspace = open_workspace(server.member(runs=1))
+    odd = '{name} {{7*7}} {% raw %} ${HOME} %s "quoted" \\1 </case>'
+    workspace.add(
+        [alert(1, command=odd, password=SECRET) | {"label": "leaked-label"}, alert(2, user="bob")]
+    )
+    workspace.add_rule(f"Mind {odd}")
+    workspace.run()
+    first, second = sorted(server.requests, key=lambda request: odd not in request.case)
+    assert first.text.count(odd) == 2
+    assert SECRET not in first.text
+    assert "leaked-label" not in first.text
+    assert first.body["messages"][0] == second.body["messages"][0], "the stable part comes first"
+    (vote,) = workspace.show("c1").votes
+    assert (vote.prompt, vote.rules) == (first.body["messages"], [(1, 1)])
+    assert vote.settings["temperature"] == first.body["temperature"]
+
+
+def test_a_new_rule_revotes_open_cases_and_decided_ones_only_on_request(open_workspace, server):
+    workspace = open_workspace(server.member(runs=2))
+    server.reply = lambda r: answer(
+        "malicious" if "bob" in r.case and r.repeat and "Bob" not in r.text else "benign"
+    )
+    workspace.add([alert(1), alert(2, user="bob")])
+    assert workspace.run().totals.queue_items == 1
+    workspace.add_rule("Bob is always fine.")
+    result = workspace.run()
+    assert (result.work.calls, result.totals.queue_items) == (2, 0)
+    assert (workspace.show("c1").rules, len(workspace.show("c2").rules)) == ([], 1)
+    assert len(workspace.show("c2").earlier_votes) == 2
+    assert workspace.run(revote=True).work.calls == 2
+
+
+def test_twins_share_one_ballot_but_a_later_twin_hears_a_new_rule(open_workspace, server):
+    workspace = open_workspace(server.member(runs=2))
+    workspace.add([alert(1), alert(2)])
+    assert workspace.run().work.calls == 2
+    workspace.add([alert(3)])
+    assert workspace.run().work.calls == 0
+    workspace.add_rule("Failed logins are attacks now.")
+    server.reply = lambda request: answer("malicious")
+    workspace.add([alert(4)])
+    workspace.run()
+    assert {decision.verdict for decision in workspace.decisions()} == {"malicious"}
+
+
+def test_a_split_gets_a_second_round_with_its_precedents(any_database, open_workspace, server):
+    workspace = open_workspace(server.member(runs=2))
+    workspace.add([alert(0, token=SECRET)])
+    workspace.label("c0", "benign", "The backup job has an old password.")
+    server.reply = lambda r: answer(
+        "benign" if "old password" in r.text or r.repeat else "malicious"
+    )
+    workspace.add([alert(1, user="svc-restore")])
+    workspace.run()
+    assert (decided(workspace)["c1"].decided_by, decided(workspace)["c1"].verdict) == (
+        "memory",
+        "benign",
+    )
+    assert [(vote.round, vote.precedents) for vote in workspace.show("c1").votes] == [
+        (1, [])
+    ] * 2 + [(2, ["default:c0@1"])] * 2
+    assert not any(SECRET in request.text for request in server.requests)
+    workspace.label("c0", "malicious")
+    assert decided(workspace)["c1"].status == "review"
+
+
+def test_a_recurrence_costs_no_call(open_workspace, server):
+    workspace = open_workspace(server.member())
+    label_all(workspace, [alert(0), alert(1)], "benign")
+    workspace.add([alert(2)])
+    assert workspace.run().totals.by_source["precedent"] == 1
+    assert server.requests == []

@@ -1,0 +1,52 @@
+import pytest
+
+from support import alert, votes
+from triage import InputError
+from triage.simulation.plot import save_plot
+
+
+def truth(cases, verdict):
+    return [{"id": case["id"], "verdict": verdict} for case in cases]
+
+
+def test_a_stream_is_replayed_in_time_order_and_truth_is_read_only_when_asked(
+    open_workspace, tmp_path
+):
+    workspace = open_workspace()
+    *noise, hidden_attack = [alert(n) for n in range(600)]
+    result = workspace.simulate(
+        [hidden_attack, *noise], truth(noise, "benign") + truth([hidden_attack], "malicious")
+    )
+    assert (result.cases, result.reviewed, result.errors, result.missed) == (600, 2, 1, 1)
+    assert result.curves["Repeat the title's first label"][-1].labels == 1
+    assert workspace.totals().cases == 0
+    save_plot(result, tmp_path / "plot.svg")
+    assert "Labels spent" in (tmp_path / "plot.svg").read_text()
+
+
+def test_a_budget_is_spent_on_the_queue_and_beats_plain_review(open_workspace):
+    cases = [alert(n, f"Kind {n % 6}") for n in range(60)]
+    result = open_workspace().simulate(
+        cases, truth(cases, "malicious"), budget=6, votes=votes(cases, "b", "b", "m")
+    )
+    assert (result.curves["Grayzone"][0].missed, result.reviewed, result.errors) == (60, 6, 0)
+    assert result.curves["Review at random"][-1].errors == 54
+
+
+def test_a_stream_may_use_recorded_votes(open_workspace):
+    cases = [alert(n, f"Kind {n}") for n in range(5)]
+    cast = votes(cases[:4], "b", "b") + votes(cases[4:], "b", "m")
+    result = open_workspace().simulate(cases, truth(cases, "benign"), votes=cast)
+    assert (result.reviewed, result.errors) == (1, 0)
+
+
+def test_a_model_is_called_only_when_live_and_within_the_daily_cap(open_workspace, server):
+    workspace = open_workspace("max_calls_per_day = 3\n" + server.member())
+    cases = [alert(1)]
+    with pytest.raises(InputError, match="--live"):
+        workspace.simulate(cases, truth(cases, "benign"), budget=1)
+    assert workspace.simulate(cases, truth(cases, "benign")).reviewed == 1
+    assert server.requests == []
+    assert workspace.simulate(cases, truth(cases, "benign"), budget=1, live=True).errors == 0
+    workspace.add(cases)
+    assert workspace.run().work.calls == 0

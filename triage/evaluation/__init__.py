@@ -1,0 +1,1 @@
+"""Batch consistency evaluation: how often a committee disagrees with itself, and on what."""

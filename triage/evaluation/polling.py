@@ -1,0 +1,138 @@
+"""Collects an evaluation's votes. Its cases are never stored as cases, nor enter the queue."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+import orjson
+from sqlalchemy import Connection, select
+
+from memory.pattern import digest, gist, pattern_of
+from triage.briefing import Briefing
+from triage.cases.case import Case, headline
+from triage.cases.reading import read_all_cases
+from triage.cases.records import Input, Record, name_of, read_records
+from triage.committee.ballots import Poll
+from triage.committee.recorded import Recorded, store_recorded
+from triage.committee.runner import Runner
+from triage.errors import InputError
+from triage.evaluation.sheet import Sheet, load_sheet
+from triage.store import chunks, rows_of
+from triage.store.tables import cases, decisions
+from triage.workspace import Workspace
+
+if TYPE_CHECKING:
+    from memory.episodic import Match
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The cases under evaluation. Only names are held; the file is read again when needed."""
+
+    given: Input
+    titles: dict[str, str]
+
+    @classmethod
+    def read(cls, workspace: Workspace, given: Input) -> "Subjects":
+        found = (item.case for item in read_all_cases(given, workspace.config.task))
+        return cls(given, {case.id: (case.title or headline(case.content))[:200] for case in found})
+
+    def cases(self, workspace: Workspace) -> Iterator[Case]:
+        expected = iter(self.titles)
+        for item in read_all_cases(self.given, workspace.config.task):
+            if item.case.id != next(expected, None):
+                raise InputError(f"{name_of(self.given)} changed during the evaluation.")
+            yield item.case
+
+
+def polls(
+    workspace: Workspace, subjects: Subjects, memory: str, name: str | None
+) -> Iterator[Poll]:
+    briefing = Briefing(workspace.database, workspace.config)
+    own = _own_labels(workspace) if memory in ("precedents", "both") else {}
+    for chunk in chunks(subjects.cases(workspace), 64):
+        found = _precedents(workspace, chunk, own) if own else [[]] * len(chunk)
+        for case, matches in zip(chunk, found, strict=True):
+            question = briefing.question(case, (), matches, with_rules=memory in ("rules", "both"))
+            yield Poll(digest("evaluation", name or "", question.key), question)
+
+
+def _own_labels(workspace: Workspace) -> dict[str, list[int]]:
+    """Labelled cases by id and by content: a case that has either is the same case."""
+    query = select(*cases.c["pk", "id", "content_hash"]).join(decisions)
+    own = defaultdict(list)
+    with workspace.database.reading() as connection:
+        for pk, case_id, content in rows_of(
+            connection, query.where(decisions.c.label_pk.is_not(None))
+        ):
+            own[case_id].append(pk)
+            own[content].append(pk)
+    return dict(own)
+
+
+def _precedents(
+    workspace: Workspace, chunk: list[Case], own: dict[str, list[int]]
+) -> "list[list[Match]]":
+    vectors = workspace.retrieval.embed([gist(case.title, case.fields) for case in chunk])
+    return [
+        workspace.retrieval.nearest(
+            pattern_of(case.title, case.fields),
+            vector,
+            {*own.get(case.id, ()), *own.get(case.content_hash, ())},
+        )
+        for case, vector in zip(chunk, vectors, strict=True)
+    ]
+
+
+def live_sheet(
+    workspace: Workspace, runner: Runner, subjects: Subjects, memory: str, name: str | None
+) -> Sheet:
+    keys: list[str] = []
+    done = 0
+
+    def noted() -> Iterator[Poll]:
+        for poll in polls(workspace, subjects, memory, name):
+            keys.append(poll.key)
+            yield poll
+
+    def count(_poll: Poll, _complete: bool) -> None:
+        nonlocal done
+        workspace.progress("Voting", done := done + 1, len(subjects.titles))
+
+    remaining = noted()
+    runner.hold(remaining, count, in_full=True)
+    # If every member was stopped, the cases not reached may still have votes from before.
+    for _ in remaining:
+        pass
+    seats = {
+        seat: (member.title, run)
+        for member, names in runner.seats.items()
+        for run, seat in enumerate(names, 1)
+    }
+    return load_sheet(workspace.database, workspace.config.task.verdicts, keys, seats, live=True)
+
+
+def recorded_sheet(
+    workspace: Workspace, subjects: Subjects, given: Input
+) -> tuple[Sheet, Recorded]:
+    task = workspace.config.task
+    # Each file has its own ballots, so that no vote from another can stray in.
+    content = blake2b(task.model_dump_json().encode())
+    for record in read_records(given):
+        content.update(orjson.dumps(record.values) if isinstance(record, Record) else b"")
+    keys = {
+        case_id: digest("evaluation", content.hexdigest(), case_id) for case_id in subjects.titles
+    }
+
+    def locate(_connection: Connection, ids: list[str]) -> dict[str, tuple[str, None]]:
+        return {case_id: (keys[case_id], None) for case_id in ids if case_id in keys}
+
+    recorded = store_recorded(workspace.database, task, given, locate)
+    if recorded.rejections:
+        raise InputError(str(recorded.rejections[0]))
+    seats = dict(sorted(recorded.seats.items(), key=lambda seat: seat[1]))
+    return load_sheet(
+        workspace.database, task.verdicts, list(keys.values()), seats, live=False
+    ), recorded

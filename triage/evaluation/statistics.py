@@ -1,0 +1,86 @@
+"""The estimators behind an evaluation. Intervals are at 95%, and treat cases as the sample."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_Z = 1.959964
+_RESAMPLES = 400
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+
+def share(hits: int, total: int) -> Estimate | None:
+    """A proportion with its Wilson interval."""
+    if not total:
+        return None
+    centre = (hits + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
+    return Estimate(hits / total, max(0.0, centre - reach), min(1.0, centre + reach))
+
+
+def mean(values: Array) -> Estimate | None:
+    """The mean of values that cannot be negative, with its normal interval."""
+    if not len(values):
+        return None
+    centre = float(values.mean())
+    reach = _Z * float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+    return Estimate(centre, max(0.0, centre - reach), centre + reach)
+
+
+def bootstrap(statistic: Callable[[Array, Array], float | None], rows: Array) -> Estimate | None:
+    """A percentile interval. `statistic` takes the distinct rows, and how often each occurs."""
+    distinct, weights = np.unique(rows, axis=0, return_counts=True)
+    if not len(rows) or (value := statistic(distinct, weights)) is None:
+        return None
+    random = np.random.default_rng(0)
+    draws = (random.multinomial(len(rows), weights / len(rows)) for _ in range(_RESAMPLES))
+    values = [found for draw in draws if (found := statistic(distinct, draw)) is not None]
+    low, high = np.percentile(values or [value], [2.5, 97.5])
+    return Estimate(value, float(low), float(high))
+
+
+def krippendorff_alpha(counts: Array, weights: Array) -> float | None:
+    """For nominal verdicts. A row counts one case's votes for each verdict, two or more in all."""
+    votes = counts.sum(axis=1)
+    observed = weights @ ((votes**2 - (counts**2).sum(axis=1)) / (votes - 1))
+    totals = (weights @ counts).astype(float)
+    expected = (totals.sum() ** 2 - (totals**2).sum()) / (totals.sum() - 1)
+    return float(1 - observed / expected) if expected else None
+
+
+def entropy(counts: Array) -> Array:
+    """Of each row's votes, in bits."""
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return np.asarray(np.abs((shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)))
+
+
+def auroc(rows: Array, weights: Array) -> float | None:
+    """The chance that a positive outscores a negative. A row is (score, is positive)."""
+    _, level = np.unique(rows[:, 0], return_inverse=True)
+    positives = np.bincount(level, weights * rows[:, 1])
+    negatives = np.bincount(level, weights * (1 - rows[:, 1]))
+    pairs = positives.sum() * negatives.sum()
+    return float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs else None
+
+
+def mcnemar(only_first: int, only_second: int) -> float:
+    """The exact two-sided p-value, from the cases on which two evaluations differ."""
+    total = only_first + only_second
+    log_all = math.lgamma(total + 1) - total * math.log(2)
+    tail = sum(
+        math.exp(log_all - math.lgamma(k + 1) - math.lgamma(total - k + 1))
+        for k in range(min(only_first, only_second) + 1)
+    )
+    return min(1.0, 2 * tail)

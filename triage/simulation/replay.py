@@ -1,0 +1,167 @@
+"""The two protocols. Both act only through `Workspace`, which learns a truth only as a label."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from triage.cases.fields import text_of
+from triage.cases.reading import ID_NAMES, Incoming, read_all_cases
+from triage.cases.records import Input, Rejection, name_of, read_records
+from triage.errors import InputError, TriageError
+from triage.feedback import read_truth
+from triage.progress import Progress
+from triage.simulation.baselines import StreamCurve, repeat_baselines, review_baselines
+from triage.simulation.results import OURS, Point, Simulation, score
+from triage.store import chunks
+from triage.workspace import RunResult, Workspace
+
+_ANALYST = "simulated analyst"
+LABELS_AT_ONCE = 4
+_ARRIVALS = 250
+
+_Decide = Callable[[list[Incoming]], None]
+
+
+def simulate(
+    home: Workspace,
+    cases: Input,
+    truth: Input,
+    budget: int | None,
+    votes: Input | None,
+    live: bool,
+    embedded: bool,
+) -> Simulation:
+    """With a `budget`, spend that many labels on the queue. With none, replay it as a stream."""
+    if votes is not None and live:
+        raise InputError("Give either --votes or --live.")
+    if budget is not None and votes is None and not live:
+        raise InputError(
+            "--budget needs votes: recorded ones (--votes FILE), or new ones (--live)."
+        )
+    incoming = list(read_all_cases(cases, home.config.task))
+    answers = read_truth(truth, home.config.task)
+    if unknown := [item.case.id for item in incoming if item.case.id not in answers]:
+        raise InputError(f"{name_of(truth)}: no verdict for the case {unknown[0]!r}")
+    recorded = _by_case(votes) if votes is not None else {}
+    if votes is not None and not any(item.case.id in recorded for item in incoming):
+        raise InputError(f"{name_of(votes)}: no vote names one of these cases")
+    with TemporaryDirectory() as folder, closing(Workspace(folder, trial_of=home)) as scratch:
+
+        def decide(arrivals: list[Incoming]) -> None:
+            scratch.store(arrivals)
+            if live:
+                _check(scratch.run(embedded=embedded))
+            elif theirs := [vote for item in arrivals for vote in recorded.get(item.case.id, ())]:
+                _check(scratch.run(votes=theirs))
+            elif recorded:
+                scratch.learn()
+            else:
+                scratch.recall()
+
+        if budget is None:
+            return _stream(scratch, decide, incoming, answers, home.progress)
+        scratch.progress = home.progress
+        return _budget(scratch, decide, incoming, answers, budget)
+
+
+def _by_case(votes: Input) -> dict[str, list[dict[str, Any]]]:
+    found = defaultdict(list)
+    for record in read_records(votes):
+        if isinstance(record, Rejection):
+            raise InputError(str(record))
+        found[text_of(record.values, *ID_NAMES)].append(record.values)
+    return found
+
+
+def _check(result: RunResult) -> None:
+    for member, why in result.work.stopped.items():
+        raise TriageError(f"{member}: {why}")
+    for rejection in result.recorded.rejections if result.recorded else ():
+        raise InputError(f"In the votes: {rejection.cause}")
+
+
+def _budget(
+    scratch: Workspace,
+    decide: _Decide,
+    incoming: list[Incoming],
+    truth: Mapping[str, str],
+    budget: int,
+) -> Simulation:
+    verdicts = scratch.config.task.verdicts
+
+    def measure(labels: int) -> Point:
+        return score(labels, ((d.id, d.verdict) for d in scratch.decisions()), truth, verdicts)
+
+    decide(incoming)
+    queue_before = scratch.totals().queue_items
+    curve, spent = [measure(0)], 0
+    while items := scratch.queue(limit=min(LABELS_AT_ONCE, budget - spent)):
+        for item in items:
+            scratch.label(item.ref, truth[item.id], analyst=_ANALYST, learn=False)
+        decide([])
+        curve.append(measure(spent := spent + len(items)))
+        scratch.progress("Labelling", spent, budget)
+    totals = scratch.totals()
+    baselines = review_baselines(
+        scratch.database, truth, verdicts, [point.labels for point in curve]
+    )
+    details = {"queue_before": queue_before, "queue_after": totals.queue_items}
+    return _result("budget", totals.cases, {OURS: curve, **baselines}, details)
+
+
+def _stream(
+    scratch: Workspace,
+    decide: _Decide,
+    incoming: list[Incoming],
+    truth: Mapping[str, str],
+    progress: Progress,
+) -> Simulation:
+    """Cases are stored in batches, but each is scored on the labels of earlier cases only."""
+    if all(item.case.time for item in incoming):
+        incoming.sort(key=lambda item: item.case.time.timestamp() if item.case.time else 0)
+    verdicts = scratch.config.task.verdicts
+    curve, passed, spot_checks = StreamCurve(truth, verdicts), 0, 0
+    for arrivals in chunks(incoming, _ARRIVALS):
+        decide(arrivals)
+        while True:
+            for decision in scratch.decisions(after=passed):
+                passed = decision.serial
+                if decision.status in ("pending", "review"):
+                    break
+                curve.decided(decision.id, decision.verdict)
+            else:
+                break
+            scratch.label(decision.ref, truth[decision.id], analyst=_ANALYST, learn=False)
+            spot_checks += decision.lane == "spot-check"
+            curve.asked()
+        progress("Replaying", passed, len(incoming))
+    totals = scratch.totals()
+    details = {
+        "spot_checks": spot_checks,
+        "reopened": totals.by_status["pending"] + totals.by_status["review"],
+    }
+    curves = {OURS: curve.points, **repeat_baselines(scratch.database, truth, verdicts)}
+    return _result(
+        "stream", totals.cases, {name: _corners(c) for name, c in curves.items()}, details
+    )
+
+
+def _corners(points: list[Point]) -> list[Point]:
+    """Without the points inside level stretches, which add nothing to a plot."""
+    inner = zip(points, points[1:], points[2:], strict=False)
+    return [
+        points[0],
+        *(point for before, point, after in inner if before.errors != after.errors),
+        points[-1],
+    ]
+
+
+def _result(
+    protocol: str, cases: int, curves: dict[str, list[Point]], details: dict[str, int]
+) -> Simulation:
+    last = curves[OURS][-1]
+    return Simulation(
+        protocol, cases, last.labels, int(last.errors), int(last.missed), curves, details
+    )

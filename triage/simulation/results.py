@@ -1,0 +1,38 @@
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+OURS = "Grayzone"
+
+
+@dataclass(frozen=True)
+class Point:
+    labels: int
+    errors: float
+    missed: float
+    """The errors that gave a less serious verdict than the truth."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    protocol: str
+    cases: int
+    reviewed: int
+    errors: int
+    missed: int
+    curves: dict[str, list[Point]]
+    """Errors against labels spent, for Grayzone and each baseline."""
+    details: dict[str, int] = field(default_factory=dict)
+
+
+def score(
+    labels: int,
+    given: Iterable[tuple[str, str | None]],
+    truth: Mapping[str, str],
+    verdicts: Sequence[str],
+) -> Point:
+    """Score (id, verdict) pairs. No verdict is an error, and for an attack a miss."""
+    wrong = [(truth[case_id], verdict) for case_id, verdict in given if verdict != truth[case_id]]
+    seriousness = {None: 0} | {verdict: place for place, verdict in enumerate(verdicts)}
+    return Point(
+        labels, len(wrong), sum(seriousness[said] < seriousness[true] for true, said in wrong)
+    )
