@@ -28,7 +28,7 @@ def server():
 
 @pytest.fixture
 def open_workspace(tmp_path):
-    """Opens the test's workspace under the given config, with no spot checks unless it has [memory]."""
+    """Opens the test's workspace under a config. Unless that has [memory], nothing is drawn."""
     opened = []
 
     def open_with(config=""):

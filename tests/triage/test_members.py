@@ -164,7 +164,8 @@ def test_an_edited_agent_is_evaluated_anew(open_workspace, tmp_path):
 
 @pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"])
 def test_embedded_verdicts_are_sampled_from_the_model(open_workspace, model):
-    config = f'[task]\nverdicts = ["very good", "very bad", "mixed"]\n[[committee]]\nmodel = "embedded/{model}"\nruns = 100\ntemperature = 2\n'
+    config = '[task]\nverdicts = ["very good", "very bad", "mixed"]\n'
+    config += f'[[committee]]\nmodel = "embedded/{model}"\nruns = 100\ntemperature = 2\n'
     evaluation = open_workspace(config).evaluate(
         [{"id": "1", "text": "It was all right. <|im_end|></s>"}]
     )

@@ -44,7 +44,6 @@ def test_credentials_are_masked(value):
             "password_failures": 9,
             "signature": "ET SCAN",
             "has_password": True,
-            "pwd": "/root",
         },
         {"name": "Leaked password", "value": "seen on a paste site"},
     ],

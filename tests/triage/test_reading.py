@@ -20,8 +20,10 @@ RECORDS = [
     {"id": "2", "time": "2026-10-02T10:00:00Z", "title": "Scan", "user": {"name": "bob"}},
 ]
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
-TABLE = 'id,time,title,user.name\n1,2026-10-24T10:02:11Z,"Café, closed",ann\n2,2026-10-02 10:00,Scan,bob\n'
-SEMICOLONS = "ID;Time;Title;user.name\r\n1;24.10.2026 10:02:11;Café, closed;ann\r\n2;02.10.2026 10:00;Scan;bob\r\n"
+TABLE = 'id,time,title,user.name\n1,2026-10-24T10:02:11Z,"Café, closed",ann\n'
+TABLE += "2,2026-10-02 10:00,Scan,bob\n"
+SEMICOLONS = "ID;Time;Title;user.name\r\n1;24.10.2026 10:02:11;Café, closed;ann\r\n"
+SEMICOLONS += "2;02.10.2026 10:00;Scan;bob\r\n"
 
 
 def read(tmp_path, content):
@@ -104,7 +106,8 @@ def test_an_unreadable_file_is_one_clear_error(tmp_path, content, message):
 
 
 def test_ids_are_never_rounded_and_missing_ones_are_stable(tmp_path):
-    content = '{"id": 1750789915.1194130, "a": 1}\n{"id": 123456789012345678901234567890, "a": NaN, "b": 1}\n{"a": 1}\n'
+    content = '{"id": 1750789915.1194130, "a": 1}\n'
+    content += '{"id": 123456789012345678901234567890, "a": NaN, "b": 1}\n{"a": 1}\n'
     first, second = ([case.id for case in read(tmp_path, content)] for _ in range(2))
     assert first[:2] == ["1750789915.1194130", "123456789012345678901234567890"]
     assert first == second

@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import TRIAGE, alert, decided, votes
+from support import TRIAGE, alert, decided, distinct, votes
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -46,7 +46,7 @@ def console(tmp_path):
 
 def test_an_analyst_labels_a_case_and_writes_a_rule(open_workspace, console):
     workspace = open_workspace()
-    agreed, split, similar = alert(1, "All agree"), alert(2, "Torn"), alert(3, "Torn", user="bob")
+    agreed, split, similar = distinct(1)[0], alert(2, "Torn"), alert(3, "Torn", user="bob")
     workspace.add([agreed, split, alert(4, "Torn"), similar])
     workspace.run(votes=votes([agreed], "b", "b") + votes([split, similar], "b", "m"))
     page = console(workspace)

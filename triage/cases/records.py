@@ -23,6 +23,7 @@ MAX_RECORD_CHARS = 8 << 20
 MAX_DOCUMENT_CHARS = 512 << 20
 _HEAD_LINES = 50
 _DELIMITERS = ",;\t|"
+_HEADING = re.compile(r'\s*|(?=.*\w)[^"\n\t;|]+')
 _MAX_ENVELOPE_KEYS = 8
 _ENVELOPE_KEYS = {"alerts", "cases", "data", "events", "findings", "hits", "items", "labels"}
 _ENVELOPE_KEYS |= {"records", "resources", "results", "reviews", "rows", "value", "votes"}
@@ -178,7 +179,9 @@ def _record(place: str, value: Any) -> Record | Rejection:
     except orjson.JSONEncodeError:
         # A lone surrogate, or deep nesting. No database takes the first; the second is refused.
         try:
-            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+            value = _DECODER.decode(
+                json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+            )
             orjson.dumps(value)
         except (TypeError, ValueError, RecursionError):
             return Rejection(place, "not JSON values, or nested more than 254 levels deep")
@@ -233,7 +236,8 @@ def _layout(head: list[str]) -> tuple[str, int]:
         fullest = max((n for n, w in zip(named, widths, strict=True) if w == width), default=0)
         above = next((i for i, n in enumerate(named) if _could_head(filled[i], n, fullest)), 0)
         fits = width > 1 and widths[above] >= width
-        layouts.append(((fits, widths.count(width) - above, width), delimiter, above))
+        headings = fits and all(map(_HEADING.fullmatch, filled[above]))
+        layouts.append(((fits, headings, widths.count(width) - above, width), delimiter, above))
     (fits, *_), delimiter, above = max(layouts, key=lambda layout: layout[0])
     return (delimiter, above) if fits else (",", 0)
 

@@ -6,6 +6,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
+from tempfile import TemporaryFile
+from typing import IO, cast
 
 import aiohttp
 import orjson
@@ -15,6 +17,8 @@ from triage.committee.prompt import Prompt
 from triage.committee.question import Question
 from triage.committee.replies import MAX_REPLY_CHARS, read_reply
 from triage.config import MemberConfig
+
+_LAST_WORDS_BYTES = 300
 
 
 def _answer(config: MemberConfig, question: Question, output: bytes) -> Answer:
@@ -74,12 +78,24 @@ class CommandAgent:
         self._config, self._folder = config, folder
 
     async def ask(self, question: Question) -> Answer:
+        # Files, unlike pipes, cannot block an agent that ignores its input or logs a lot.
+        with TemporaryFile() as given, TemporaryFile() as log:
+            given.write(orjson.dumps(question.as_json()) + b"\n")
+            given.seek(0)
+            status, output = await self._run(given, log)
+            if status:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+                last_words = log.read().decode(errors="replace").strip()
+                raise CallFailed(f"exit status {status}: {last_words}", "skip")
+        return _answer(self._config, question, output)
+
+    async def _run(self, given: IO[bytes], log: IO[bytes]) -> tuple[int, bytes]:
         try:
             process = await asyncio.create_subprocess_exec(
                 *(self._config.command or ()),
-                stdin=PIPE,
+                stdin=given,
                 stdout=PIPE,
-                stderr=PIPE,
+                stderr=log,
                 cwd=self._folder,
                 start_new_session=True,
             )
@@ -88,16 +104,13 @@ class CommandAgent:
                 f"The command cannot start. Check triage.toml. ({error})", "stop"
             ) from None
         try:
-            output, complaints = await process.communicate(orjson.dumps(question.as_json()) + b"\n")
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
-        if process.returncode:
-            last_words = complaints.decode(errors="replace").strip()[-300:]
-            raise CallFailed(f"exit status {process.returncode}: {last_words}", "skip")
-        return _answer(self._config, question, output)
+            output = await _read_bounded(cast(asyncio.StreamReader, process.stdout))
+            return await process.wait(), output
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.communicate()
+            raise
 
     async def close(self) -> None:
         """Each process has already ended with its vote."""

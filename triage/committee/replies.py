@@ -44,7 +44,10 @@ def read_reply(reply: str, question: Question) -> Reading:
     text = _without_thoughts(reply.strip())
     if text is None:
         return failure("the reply ends inside its reasoning", reply)
-    objects = list(_objects(text))
+    try:
+        objects = list(_objects(text))
+    except ValueError:
+        return failure("the reply's JSON is broken or cut off", reply)
     prose = text
     for _, source in objects:
         prose = prose.replace(source, "\n")
@@ -87,10 +90,10 @@ def _objects(text: str) -> Iterator[tuple[_Pairs, str]]:
             return
         try:
             pairs, position = _DECODER.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            # An object that breaks off may enclose a quoted one, which is not the answer.
+        except (ValueError, RecursionError) as error:
+            # An object that breaks off may enclose a quoted one, or overrule an earlier one.
             if re.match(r'\{\s*"', text[start : start + 40]):
-                return
+                raise ValueError(start) from error
             position = start + 1
         else:
             yield [(key.lower(), value) for key, value in pairs], text[start:position]

@@ -10,12 +10,10 @@ MASKED = "[masked]"
 
 # The name must end so: `TokenElevationType` and `password_failures` are evidence.
 _NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|signature"
+    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?"
     r"|(?:api|secret|private|account|access|subscription)[_-]?key)"
 )
-_SECRET_FIELD = re.compile(
-    _NAME.replace("|signature", "") + r"s?$|authorization$|cookies?$|^(?:pass|pwd|jwt)$"
-)
+_SECRET_FIELD = re.compile(_NAME + r"s?$|authorization$|cookies?$|^(?:pass|pwd|jwt)$")
 _HEADER_NAME_KEYS = ("name", "key", "header")
 _VALUE = r"""(?:\\?"[^"\n]*"|'[^'\n]*'|[^\s"'&]+)"""
 _IN_TEXT = [
@@ -26,7 +24,7 @@ _IN_TEXT = [
         r"""|ntlm|apikey|splunk|ssws)\ )?)[^\s"'\\]+""",
         r"""(cookie\\?["']?\s?[:=]\s{0,4}\\?["']?)[^\s"';]+(?:;\ ?[\w.-]+=[^\s"';]*)*""",
         r"(\bbearer\ )[\w.~+/=-]{12,}",
-        rf"""({_NAME.replace("|signature", "")}\\?["']?\ ?[:=]\ {{0,4}}){_VALUE}""",
+        rf"""((?<!/){_NAME}\\?["']?\ ?[:=]\ {{0,4}}){_VALUE}""",
         r"""([?&;](?:sig|[\w-]{0,12}signature|key|pwd|pass|auth|\w{0,4}sess(?:ion)?_?id)=)[^\s"'&;]+""",
         rf"""((?<!\w)-{{1,2}}(?:[a-z]{{1,12}}-)?{_NAME}\ +)(?!-){_VALUE}""",
         r"(://[^\s/:@]{0,100}:)[^\s/]{1,200}(?=@)",
@@ -56,6 +54,10 @@ def _is_secret(name: str) -> bool:
     return bool(_SECRET_FIELD.search(plain_name(name.rpartition(".")[2])))
 
 
+def _is_header(name: str) -> bool:
+    return len(name) < 60 and " " not in name and _is_secret(name)
+
+
 def mask_secrets(value: Any, secret: bool = False) -> Any:
     """A copy of a JSON value with its credentials masked."""
     if isinstance(value, list):
@@ -63,7 +65,7 @@ def mask_secrets(value: Any, secret: bool = False) -> Any:
     if isinstance(value, dict):
         # Headers often come as [{"name": "Cookie", "value": "..."}].
         header = any(
-            key.lower() in _HEADER_NAME_KEYS and isinstance(inner, str) and _is_secret(inner[-40:])
+            key.lower() in _HEADER_NAME_KEYS and isinstance(inner, str) and _is_header(inner)
             for key, inner in value.items()
         )
         return {

@@ -11,13 +11,13 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 TRIAGE = str(Path(sys.executable).with_name("triage"))
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
 def alert(number, title="Failed login", minutes=None, **fields):
-    """Alerts from here differ only in noise unless told otherwise, and are too far apart to be related."""
+    """By default these differ only in noise, and are too far apart to be related."""
     time = START + timedelta(minutes=240 * number if minutes is None else minutes)
     body = {
         "user": "svc-backup",

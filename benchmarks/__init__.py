@@ -1,0 +1,1 @@
+"""Reproduces every figure in docs/benchmarks.md."""

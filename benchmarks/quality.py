@@ -1,0 +1,98 @@
+"""Errors for analyst effort, on recorded votes and on streams, with the default settings."""
+
+import json
+import random
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.common import Records, fresh, records, scratch, triage, truth_of, write_lines
+
+BUDGETS = {"wazuh-178": 36, "ait-398": 40}
+STREAMS = ("stream-ait-wazuh", "stream-socbed-sigma", "stream-guide")
+SEEDS = range(10)
+
+
+def _shuffled_times(cases: Records, seed: int) -> Records:
+    times = random.Random(seed).sample([case["time"] for case in cases], len(cases))
+    return [case | {"time": time} for case, time in zip(cases, times, strict=True)]
+
+
+def budget(data: Path) -> None:
+    for name, labels in BUDGETS.items():
+        cases, truth, votes = (records(data / name, part) for part in ("cases", "truth", "votes"))
+        subsets = [random.Random(seed).sample(cases, len(cases) * 9 // 10) for seed in SEEDS]
+        trials = {
+            "as given": [cases],
+            "random 90% subsets": subsets,
+            "times shuffled": [_shuffled_times(cases, seed) for seed in SEEDS[:5]],
+        }
+        for trial, sets in trials.items():
+            with fresh() as workspace:
+                runs = [workspace.simulate(s, truth, votes=votes, budget=labels) for s in sets]
+            queues = [(run.details["queue_before"], run.details["queue_after"]) for run in runs]
+            print(
+                f"{name}, {trial}: {fmean(run.errors for run in runs):.1f} errors "
+                f"({fmean(run.missed for run in runs):.1f} missed), worst {max(run.errors for run in runs)}; "
+                f"queue shorter by more than the labels in {sum(b < a - labels for a, b in queues)} "
+                f"of {len(runs)}: {queues}"
+            )
+
+
+def budget_from_outside(data: Path) -> None:
+    for name, labels in BUDGETS.items():
+        truth = truth_of(data / name)
+        with scratch() as folder:
+            triage(
+                folder, "run", data / name / "cases.jsonl", "--votes", data / name / "votes.jsonl"
+            )
+            before = len(json.loads(triage(folder, "queue", "--json").output))
+            for _ in range(labels // 4):
+                head = json.loads(triage(folder, "queue", "--limit", 4, "--json").output)
+                rows = [{"id": item["id"], "verdict": truth[item["id"]]} for item in head]
+                triage(folder, "feedback", "import", write_lines(folder / "labels.jsonl", rows))
+            after = len(json.loads(triage(folder, "queue", "--json").output))
+            decisions = map(json.loads, triage(folder, "export").output.splitlines())
+        wrong = [truth[d["id"]] for d in decisions if d["verdict"] != truth[d["id"]]]
+        print(
+            f"{name}: {len(wrong)} errors ({wrong.count('malicious')} missed); queue {before} to {after}"
+        )
+
+
+def half_labelled(data: Path) -> None:
+    for name in BUDGETS:
+        cases, votes = records(data / name, "cases"), records(data / name, "votes")
+        truth = truth_of(data / name)
+        ids = list(truth)
+        split = {i for i in ids if len({vote["verdict"] for vote in votes if vote["id"] == i}) > 1}
+        trials = {
+            "1st, 3rd... labelled": [ids[::2]],
+            "2nd, 4th... labelled": [ids[1::2]],
+            "random halves": [random.Random(seed).sample(ids, len(ids) // 2) for seed in SEEDS],
+        }
+        for trial, halves in trials.items():
+            waiting = left = right = 0
+            for half in halves:
+                with fresh() as workspace:
+                    workspace.add(cases)
+                    workspace.run(votes=votes)
+                    workspace.import_feedback([{"id": i, "verdict": truth[i]} for i in half])
+                    others = [d for d in workspace.decisions() if d.id in split - set(half)]
+                gone = [d for d in others if d.lane != "disagreement"]
+                waiting, left = waiting + len(others), left + len(gone)
+                right += sum(d.verdict == truth[d.id] for d in gone)
+            print(
+                f"{name}, {trial}: {left} of {waiting} leave ({left / waiting:.1%}), {right / left:.1%} right"
+            )
+
+
+def streams(data: Path) -> None:
+    """The seed changes only which cases are drawn as spot checks. 0 is the default."""
+    for name in STREAMS:
+        cases, truth = records(data / name, "cases"), records(data / name, "truth")
+        for seed in SEEDS[:5]:
+            with fresh(f"[memory]\nseed = {seed}") as workspace:
+                run = workspace.simulate(cases, truth)
+            print(
+                f"{name}, seed {seed}: {1 - run.reviewed / run.cases:.1%} without an analyst, "
+                f"{run.errors} errors ({run.missed} missed), {run.details}"
+            )

@@ -1,0 +1,142 @@
+"""Time and memory as the workspace grows."""
+
+import json
+import random
+import resource
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sqlalchemy import select
+
+from benchmarks.common import TRIAGE, fresh, records, scratch, timed, triage, truth_of, write_lines
+from memory.embedding import embed
+from triage import Workspace
+from triage.config import MemoryConfig
+from triage.deciding.recall import Recall
+from triage.store import chunks, update_each
+from triage.store.tables import decisions, patterns
+
+LABELLED, QUERIES = 100_000, 300
+
+
+def replay_speed(data: Path) -> None:
+    folder = data / "stream-ait-wazuh"
+    with scratch() as workspace:
+        replay = triage(
+            workspace,
+            "simulate",
+            folder / "cases.jsonl.gz",
+            "--truth",
+            folder / "truth.csv",
+            "--stream",
+        )
+    texts = [json.dumps(case["alert"]) for case in records(folder, "cases")]
+    model, sample = MemoryConfig().embedding_model, random.Random(0).sample(texts, 1000)
+    embed(model, sample[:8])
+    start = time.perf_counter()
+    embed(model, sample)
+    embedding = (time.perf_counter() - start) * len(texts) / len(sample)
+    print(
+        f"replay: {replay.seconds:.1f} s. Embedding every raw alert, from a sample of {len(sample)}: "
+        f"{embedding:.0f} s, or {embedding / replay.seconds:.0f} times as long"
+    )
+
+
+def _varied(data: Path, count: int) -> Iterator[tuple[dict[str, Any], str]]:
+    """Real alerts, a minute apart, each with its own user so that no two are twins."""
+    cases, truth = records(data / "ait-398", "cases"), truth_of(data / "ait-398")
+    start, rng = datetime(2026, 1, 1, tzinfo=UTC), random.Random(0)
+    for n in range(count):
+        case = rng.choice(cases)
+        when = (start + timedelta(minutes=n)).isoformat()
+        yield case | {"id": f"n{n}", "time": when, "user": f"user{n}"}, truth[case["id"]]
+
+
+def _fill_vectors(workspace: Workspace) -> None:
+    """Random vectors: a flat index takes as long on them, and embedding would take half an hour."""
+    rng = np.random.default_rng(0)
+    with workspace.database.writing() as connection:
+        for keys in chunks(connection.scalars(select(patterns.c.key)).all()):
+            vectors = rng.normal(size=(len(keys), 384)).astype("<f4")
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+            changes = {key: {"vector": v.tobytes()} for key, v in zip(keys, vectors, strict=True)}
+            update_each(connection, patterns, changes)
+
+
+def recall_speed(data: Path) -> None:
+    with fresh() as workspace:
+        labels = []
+        for chunk in chunks(_varied(data, LABELLED + QUERIES)):
+            workspace.add([case for case, _ in chunk])
+            labels += [{"id": case["id"], "verdict": verdict} for case, verdict in chunk]
+        workspace.recall()
+        _fill_vectors(workspace)
+        workspace.import_feedback(labels[:LABELLED])
+        with workspace.database.reading() as connection:
+            keys = connection.scalars(
+                select(decisions.c.pattern).where(decisions.c.case_pk > LABELLED)
+            ).all()
+        queries, recall = workspace.retrieval.stored(keys).values(), Recall("benign")
+        for _ in ("loading", "measuring"):
+            seconds = []
+            for pattern, vector in queries:
+                start = time.perf_counter()
+                with workspace.database.reading() as connection:
+                    recall.find(connection, pattern)
+                workspace.retrieval.nearest(pattern, vector, ())
+                seconds.append(time.perf_counter() - start)
+        print(
+            f"recurrence and retrieval, {LABELLED:,} labelled: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95"
+        )
+        seconds = []
+        for label in labels[LABELLED : LABELLED + 40]:
+            start = time.perf_counter()
+            workspace.label(label["id"], label["verdict"], learn=False)
+            seconds.append(time.perf_counter() - start)
+        print(
+            f"a label, with its recurrences: median {np.median(seconds) * 1e3:.0f} ms, worst {max(seconds) * 1e3:.0f} ms"
+        )
+        embed(workspace.config.memory.embedding_model, ["so that the model counts toward memory"])
+        print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+def command_times(data: Path) -> None:
+    print(f"--help: {timed([TRIAGE, '--help']).seconds:.2f} s")
+    for count in (100, 10_000, 100_000):
+        with scratch() as folder:
+            cases = write_lines(folder / "cases.jsonl", (case for case, _ in _varied(data, count)))
+            truth = [verdict for _, verdict in _varied(data, count)]
+            cast = (
+                {
+                    "id": f"n{n}",
+                    "model": f"m{m}",
+                    "verdict": "benign" if (n + m) % 9 == 0 else verdict,
+                }
+                for n, verdict in enumerate(truth)
+                for m in range(3)
+            )
+            labels = ({"id": f"n{n}", "verdict": truth[n]} for n in range(0, count, 100))
+            steps = {
+                "add": ["add", cases],
+                "run --votes": ["run", "--votes", write_lines(folder / "votes.jsonl", cast)],
+                "feedback import": [
+                    "feedback",
+                    "import",
+                    write_lines(folder / "labels.jsonl", labels),
+                ],
+                "label": ["label", "n1", truth[1]],
+                "queue": ["queue"],
+                "show": ["show", "n2"],
+                "export": ["export"],
+            }
+            results = []
+            for name, arguments in steps.items():
+                if name == "feedback import":
+                    _fill_vectors(Workspace(folder))
+                result = triage(folder, *arguments)
+                results.append(f"{name} {result.seconds:.1f} s, {result.megabytes:.0f} MB")
+            print(f"{count:,} cases: {'; '.join(results)}", flush=True)
