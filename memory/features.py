@@ -16,6 +16,7 @@ Rows = NDArray[np.intp]
 DENSE_WEIGHT = 0.5
 # Alerts of one step in an incident are minutes apart; those of one incident, hours.
 BURST_SECONDS = (300.0, 7200.0)
+_BURST_Z = 2.5
 _CHUNK = 4096
 
 
@@ -55,6 +56,16 @@ class Features:
         )
         self._times = np.array([np.nan if item.time is None else item.time for item in items])
 
+    def verdicts_come_in_bursts(self) -> bool:
+        """Whether cases next to each other in time get more alike votes than chance would give."""
+        rows = np.flatnonzero(~np.isnan(self._times) & self.vote_share.any(axis=1))
+        dismissing = self.vote_share[rows[np.argsort(self._times[rows], kind="stable")], 0]
+        if len(rows) < 2 or not (centred := dismissing - dismissing.mean()).any():
+            return False
+        return bool(
+            centred[1:] @ centred[:-1] / (centred @ centred) * np.sqrt(len(rows)) > _BURST_Z
+        )
+
     def content(self, rows: Rows, columns: Rows) -> Floats:
         lexical = (self._words[rows] @ self._words[columns].T).toarray()
         dense = self._vectors[rows].astype(float) @ self._vectors[columns].astype(float).T
@@ -74,6 +85,12 @@ class Features:
             + weights.votes * self.votes(rows, columns)
             + weights.time * self.time(rows, columns)
         )
+
+    def own(self, rows: Rows, weights: Weights) -> Floats:
+        """The kernel of each item with itself."""
+        dense = DENSE_WEIGHT * np.square(self._vectors[rows]).sum(axis=1)
+        votes = weights.votes * np.square(self._votes[rows]).sum(axis=1)
+        return np.asarray(1 + dense + votes + weights.time * ~np.isnan(self._times[rows]))
 
     def project(self, columns: Rows, coefficients: Floats, weights: Weights) -> Floats:
         """`kernel(all items, columns) @ coefficients`, without building that matrix."""

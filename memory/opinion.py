@@ -10,18 +10,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit, softmax
 
 from memory.features import Features, Floats, Item, Rows, Weights
 
 VOTE_PRIOR = 0.3
 LABEL_NOISE = 0.1
-# The labels choose among these; the first stands until another explains them clearly better.
+# The labels choose among these. A head start, in log likelihood, goes to a modest trust in single
+# members, and to using time or not, as the votes suggest.
 CANDIDATES = (Weights(0.1, 0.5), Weights(0.1, 0.0), Weights(0.5, 0.5), Weights(0.5, 0.0))
-FIRST_CANDIDATE_EDGE = 1.0
+MODEST_VOTES_EDGE, TIME_EDGE = 1.0, 3.0
 # How far the labels must outweigh a unanimous committee. Doubting a dismissal takes less.
 OBJECT_TO_DISMISSAL, OBJECT_TO_ESCALATION = 0.03, 0.15
-MIN_RELIABLE_MARGIN = 0.05
-MAX_SHARE_OVERLOOKED = 0.1
+# An opinion may decide once this many split cases are labelled, and only if its own expected error
+# is within this factor of the limit.
+MIN_TESTED, WORST_CASE_FACTOR = 16, 3
+MAX_SHARE_OVERLOOKED = 0.5
+_CHUNK = 2048
+_SLOPES = np.geomspace(1, 30, 24)
+_FLOORS = np.geomspace(0.0001, 0.3, 10)
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,14 @@ class Model:
         """The weights under which the labels are most likely, and the inverse of their kernel."""
         rows = self._labelled
         identity = np.eye(len(rows))
+        bursts = self.features.verdicts_come_in_bursts()
+        edges = {
+            weights: MODEST_VOTES_EDGE * (weights.votes == CANDIDATES[0].votes)
+            + TIME_EDGE * (bool(weights.time) == bursts)
+            for weights in CANDIDATES
+        }
         if not len(rows):
-            return CANDIDATES[0], identity
+            return max(edges, key=edges.__getitem__), identity
         content = self.features.content(rows, rows) + LABEL_NOISE * identity
         votes, time = self.features.votes(rows, rows), self.features.time(rows, rows)
         fits: list[tuple[float, Weights, Any]] = []
@@ -63,7 +76,7 @@ class Model:
             factor = cho_factor(content + weights.votes * votes + weights.time * time)
             misfit = np.sum(residual * cho_solve(factor, residual))
             evidence = -len(rows) / 2 * np.log(misfit) - np.log(np.diag(factor[0])).sum()
-            fits.append((evidence + FIRST_CANDIDATE_EDGE * (not fits), weights, factor))
+            fits.append((evidence + edges[weights], weights, factor))
         _, weights, factor = max(fits, key=lambda fit: fit[0])
         return weights, cho_solve(factor, identity)
 
@@ -75,27 +88,63 @@ class Model:
     def opinions(self, max_error: float) -> list[Opinion]:
         verdict, margin = lead(self.scores)
         objects = margin > np.where(verdict == 0, OBJECT_TO_ESCALATION, OBJECT_TO_DISMISSAL)
-        reliable = margin >= self._reliable_margins(max_error)[verdict]
+        reliable = self._reliable(verdict, margin, max_error)
         return list(map(Opinion, verdict.tolist(), objects.tolist(), reliable.tolist()))
 
-    def _reliable_margins(self, max_error: float) -> Floats:
-        """For each verdict, the least margin above which held-out opinions err rarely enough."""
-        held_out = self._targets - self._coefficients / np.diag(self._inverse)[:, None]
-        verdict, margin = lead(held_out)
+    def _spread(self, rows: Rows) -> Floats:
+        """The standard deviation of a label on each of these items."""
+        parts = []
+        for chunk in np.array_split(rows, len(rows) // _CHUNK + 1):
+            known = self.features.kernel(chunk, self._labelled, self._weights)
+            explained = np.sum(known @ self._inverse * known, axis=1)
+            parts.append(self.features.own(chunk, self._weights) - explained)
+        return np.asarray(np.sqrt(np.concatenate(parts) + LABEL_NOISE))
+
+    def _reliable(self, verdict: Rows, margin: Floats, max_error: float) -> NDArray[np.bool_]:
+        """The strongest opinions on split items, as far as their mean error stays in bounds."""
+        precision = np.diag(self._inverse)
+        said, held_out = lead(self._targets - self._coefficients / precision[:, None])
+        held_out *= np.sqrt(precision)
+        wrong = said != self._labels
         # Opinions resolve split cases, so the easy, unanimous ones must not flatter the estimate.
-        hard = self.features.vote_share[self._labelled].max(axis=1) < 1
-        least = np.full(self.scores.shape[1], np.inf)
-        for candidate in range(len(least)):
-            rows = np.flatnonzero(hard & (verdict == candidate))
-            rows = rows[np.argsort(-margin[rows], kind="stable")]
-            errors = np.cumsum(self._labels[rows] != candidate)
-            # Half an error is added, so that a few lucky cases prove nothing.
-            passes = (errors + 0.5) / np.arange(2, len(rows) + 2) < max_error
-            # Where one verdict is rare, always giving the other would pass that test alone.
-            passes &= errors < MAX_SHARE_OVERLOOKED * np.sum(self._labels != candidate)
-            if passes.any():
-                least[candidate] = max(margin[rows[passes][-1]], MIN_RELIABLE_MARGIN)
-        return least
+        agreement = self.features.vote_share.max(axis=1)
+        tested = agreement[self._labelled] < 1
+        reliable = np.zeros(len(margin), dtype=np.bool_)
+        for candidate in range(self.scores.shape[1] if tested.sum() >= MIN_TESTED else 0):
+            mine, others = said == candidate, self._labels != candidate
+            if np.sum(tested & mine) < MIN_TESTED / 4:
+                continue
+            # Where one verdict is rare, always giving the other would look accurate.
+            if np.sum(mine & others) >= MAX_SHARE_OVERLOOKED * others.sum():
+                continue
+            rows = np.flatnonzero((agreement > 0) & (agreement < 1) & (verdict == candidate))
+            strength = margin[rows] / self._spread(rows)
+            error = expected_error(held_out[tested & mine], wrong[tested & mine], strength)
+            order = np.argsort(-strength, kind="stable")
+            # Labelled items would thin out the mean, and most are decided already.
+            counts = ~np.isin(rows[order], self._labelled)
+            mean = np.cumsum(error[order] * counts) / np.maximum(np.cumsum(counts), 1)
+            reliable[rows[order]] = (mean < max_error) & (
+                error[order] < WORST_CASE_FACTOR * max_error
+            )
+        return reliable
+
+
+def expected_error(tested: Floats, wrong: NDArray[np.bool_], strengths: Floats) -> Floats:
+    """The chance of error at each strength, given which held-out opinions were wrong.
+
+    Error falls with strength at an unknown rate, to an unknown floor. Every such curve counts by
+    how well it fits, so a few lucky cases promise little.
+    """
+    slope, floor = (grid.reshape(-1, 1) for grid in np.meshgrid(_SLOPES, _FLOORS))
+
+    def curves(at: Floats) -> Floats:
+        return np.asarray(floor + (1 - 2 * floor) * expit(-slope * at))
+
+    chance = curves(tested)
+    fit = softmax(np.log(np.where(wrong, chance, 1 - chance)).sum(axis=1))
+    steps = np.linspace(0, 5, 501)
+    return np.asarray(np.interp(strengths, steps, fit @ curves(steps)))
 
 
 def lead(scores: Floats) -> tuple[NDArray[np.intp], Floats]:

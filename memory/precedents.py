@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 
 from memory.pattern import Pattern
 from memory.shelf import Shelf
@@ -23,19 +24,13 @@ class Precedents:
     def __init__(self) -> None:
         self._by_pattern: dict[str, dict[int, Precedent]] = defaultdict(dict)
         self.shelves: dict[str | None, Shelf] = defaultdict(Shelf)
-        self.changes = 0
 
     def put(self, precedent: Precedent) -> None:
         """Add a precedent, in place of any earlier one for its case. Oldest first."""
-        self.drop(precedent.case, precedent.pattern.key)
+        self._by_pattern[precedent.pattern.key].pop(precedent.case, None)
         self._by_pattern[precedent.pattern.key][precedent.case] = precedent
         self.shelves[precedent.verdict].add(precedent.pattern)
 
-    def drop(self, case: int, pattern_key: str) -> None:
-        self._by_pattern[pattern_key].pop(case, None)
-        self.changes += 1
-
     def newest(self, pattern_key: str, limit: int) -> list[Precedent]:
         """The latest labels on a pattern, newest first."""
-        labels = reversed(self._by_pattern.get(pattern_key, {}).values())
-        return [label for label, _ in zip(labels, range(limit), strict=False)]
+        return list(islice(reversed(self._by_pattern.get(pattern_key, {}).values()), limit))

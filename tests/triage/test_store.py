@@ -9,7 +9,11 @@ from support import alert, decided, distinct, votes
 from triage import InputError, TriageError, Workspace
 
 
-def test_the_migrations_build_the_schema(workspace):
+def test_the_migrations_build_the_same_schema_as_a_new_store_has(workspace):
+    with workspace.database.writing() as connection:
+        SQLModel.metadata.drop_all(connection)
+        connection.exec_driver_sql("DELETE FROM alembic_version")
+    workspace.database.migrate()
     with workspace.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
 

@@ -1,5 +1,7 @@
 """The `triage` command. Heavy imports wait inside the commands, to keep start-up fast."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -35,6 +37,9 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # The libraries make many lasting objects; scanning them took a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="triage")
     except (TriageError, OSError) as error:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from triage.cases.fields import Field
@@ -26,6 +27,7 @@ class Prompt:
     shortened: bool = False
 
 
+@lru_cache(maxsize=512)
 def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
     task = question.task
     verdicts = " or ".join(json.dumps(verdict, ensure_ascii=False) for verdict in task.verdicts)

@@ -48,7 +48,7 @@ class Example:
     similarity: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Question:
     task: Task
     case: Shown

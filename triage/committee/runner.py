@@ -165,9 +165,12 @@ class Runner:
                 continue
             runs = wave[0] + 1
             if tally.agreed is None or runs == most:
-                patience.note(tally.verdicts[0], agreed_after, split=tally.agreed is None)
+                patience.note(
+                    ballot.poll, tally.verdicts[0], agreed_after, split=tally.agreed is None
+                )
                 break
-            if patience.enough(ballot.poll.key, tally.agreed, runs, len(tally.verdicts)):
+            if patience.enough(ballot.poll, tally.agreed, runs, len(tally.verdicts)):
+                patience.note(ballot.poll, tally.agreed, (), split=False)
                 break
             agreed_after.append(runs)
         complete = all(seat in ballot.answers for seat in asked)

@@ -36,6 +36,7 @@ class _OpenAI:
         import openai
 
         self._model = (config.model or "").removeprefix("openai/")
+        self._url = f"{(config.base_url or _OPENAI_URL).rstrip('/')}/chat/completions"
         # Another server gets a key only if the config names one for it.
         self.key = api_key(config.api_key_env or (None if config.base_url else "OPENAI_API_KEY"))
         self._client = openai.AsyncOpenAI(
@@ -49,10 +50,10 @@ class _OpenAI:
     async def send(self, messages: Any, parameters: dict[str, Any]) -> dict[str, Any]:
         import openai
 
-        body = {"model": self._model, "messages": messages, **parameters}
+        body = orjson.dumps({"model": self._model, "messages": messages, **parameters})
         try:
             # The plain request skips the client's typed models, which cost more than the call.
-            raw = await self._client.post("/chat/completions", cast_to=bytes, body=body)
+            raw = await self._client.post(self._url, cast_to=bytes, content=body)
             return dict(orjson.loads(raw))
         except openai.APIStatusError as error:
             raise Refused(error.status_code, error.response.text, error.response.headers) from None

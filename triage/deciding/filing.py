@@ -51,7 +51,9 @@ def file_patterns(connection: Connection, case_pks: list[int], window: float) ->
 
 def _pattern_facts(connection: Connection, keys: set[str]) -> dict[str, Seen]:
     names = defaultdict(list)
-    for pattern, entity in connection.execute(select(mentions).where(mentions.c.pattern.in_(keys))):
+    for pattern, entity in connection.execute(
+        select(mentions).where(mentions.c.pattern.in_(keys))
+    ).all():
         names[pattern].append(entity)
     query = select(patterns.c.key, patterns.c.kind, patterns.c.title).where(
         patterns.c.key.in_(keys)

@@ -10,7 +10,7 @@ from memory.pattern import Pattern
 from memory.precedents import Precedent, Precedents
 from memory.recurrence import Recurrence, recurrence
 from triage.store import Row, chunks, update_each
-from triage.store.tables import decisions, patterns
+from triage.store.tables import decisions, labels, patterns
 
 PATTERN_COLUMNS = tuple(patterns.c["key", "kind", "command", "terms"])
 
@@ -108,15 +108,24 @@ class Recall:
 
     def refresh_around(self, connection: Connection, first_new_label: int) -> None:
         """Refresh every pattern that the new labels can bear on."""
+        new = decisions.c.label_pk >= first_new_label
+        replaced = select(labels.c.pk).where(
+            labels.c.case_pk == decisions.c.case_pk, labels.c.pk < decisions.c.label_pk
+        )
         touched = connection.execute(
-            select(*patterns.c["kind", "command"])
-            .join(decisions, decisions.c.pattern == patterns.c.key)
-            .where(decisions.c.label_pk >= first_new_label)
-            .distinct()
-            .order_by(patterns.c.kind)
-        ).all()
-        for chunk in chunks(touched):
-            kinds, commands = {row.kind for row in chunk}, {row.command for row in chunk} - {None}
-            self.refresh(
-                connection, or_(patterns.c.kind.in_(kinds), patterns.c.command.in_(commands))
+            select(
+                *patterns.c["key", "kind", "command"],
+                decisions.c.verdict,
+                replaced.exists().label("replaces"),
             )
+            .join(decisions, decisions.c.pattern == patterns.c.key)
+            .where(new)
+        ).all()
+        for chunk in chunks(sorted(touched, key=lambda row: row.kind), 5000):
+            kinds, commands = {row.kind for row in chunk}, {row.command for row in chunk} - {None}
+            near = or_(patterns.c.kind.in_(kinds), patterns.c.command.in_(commands))
+            if len({row.verdict for row in chunk}) == 1 and not any(row.replaces for row in chunk):
+                # One more agreeing label takes no support from what already recurs.
+                twins = patterns.c.key.in_({row.key for row in chunk})
+                near &= patterns.c.recurs.is_distinct_from(chunk[0].verdict) | twins
+            self.refresh(connection, near)

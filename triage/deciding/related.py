@@ -6,6 +6,8 @@ many alerts an entity has.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
+from math import inf, nextafter
 from typing import Any, NamedTuple
 
 import orjson
@@ -105,19 +107,28 @@ def find_related(
 ) -> list[list[Related]]:
     spans = _load(connection, cases, window, reach=1)
     ubiquitous = _ubiquitous(connection)
+
+    @cache
+    def around(slot: int, entity: str) -> list[tuple[float, float, Related]]:
+        """Each kind seen near this slot, and the moments that it counts as before or after."""
+        reaches = []
+        for step in (-1, 0, 1):
+            for kind, span in spans.get((slot + step, entity), {}).items():
+                first, last, title = span["first"], span["last"], span["title"]
+                reaches.append((first, last + window, Related(kind, "before", title, entity)))
+                reaches.append(
+                    (first - window, nextafter(last, -inf), Related(kind, "after", title, entity))
+                )
+        return reaches
+
     results = []
     for moment, own_kind, _, names in cases:
-        found: dict[tuple[str, str], Related] = {}
-        slot = int(moment // window)
-        for entity in sorted(set(names) - ubiquitous, reverse=True):
-            for step in (-1, 0, 1):
-                for kind, span in spans.get((slot + step, entity), {}).items():
-                    first, last = span["first"] - moment, span["last"] - moment
-                    if kind == own_kind or last < -window or first > window:
-                        continue
-                    for when, holds in (("before", first <= 0), ("after", last > 0)):
-                        if holds and (kind, when) not in found:
-                            found[kind, when] = Related(kind, when, span["title"], entity)
+        found = {
+            alert[:2]: alert
+            for entity in sorted(set(names) - ubiquitous)
+            for start, end, alert in around(int(moment // window), entity)
+            if start <= moment <= end and alert.kind != own_kind
+        }
         results.append(sorted(found.values()))
     return results
 

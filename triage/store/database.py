@@ -9,15 +9,29 @@ from typing import Any, TypeAlias, TypeVar
 
 import orjson
 import sqlalchemy
-from sqlalchemy import URL, Connection, Table, bindparam, create_engine, event, inspect, select
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    MetaData,
+    String,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    inspect,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from triage.errors import InputError, TriageError
-from triage.store.tables import meta
+from triage.store.tables import TABLES, meta
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _WRITE_LOCK = 0x677A
 _BUSY_MILLISECONDS = 120_000
+
+_VERSION = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 T = TypeVar("T")
 Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
@@ -40,7 +54,7 @@ class Database:
         self._sqlite = self.engine.dialect.name == "sqlite"
         if self._sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
-        self._migrate()
+        self._prepare()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -68,17 +82,23 @@ class Database:
         except DBAPIError as error:
             raise TriageError(f"The database {self.engine.url} failed: {error.orig}") from error
 
-    def _migrate(self) -> None:
+    def _prepare(self) -> None:
         known = sorted(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v*.py"))
         with self.reading() as connection:
-            current = None
-            if inspect(connection).has_table("alembic_version"):
-                current = connection.exec_driver_sql("SELECT * FROM alembic_version").scalar()
-        if current == known[-1]:
-            return
-        if current is not None and current not in known:
+            current = _version(connection)
+        if current is None:
+            # A new store needs no history, and Alembic is slow to import.
+            with self.writing() as connection:
+                if (current := _version(connection)) is None:
+                    meta.metadata.create_all(connection, tables=TABLES)
+                    _VERSION.create(connection)
+                    connection.execute(_VERSION.insert(), {"version_num": (current := known[-1])})
+        if current not in known:
             raise TriageError("This workspace was written by a newer Grayzone. Please upgrade.")
-        # Alembic is slow to import, and rarely needed.
+        if current != known[-1]:
+            self.migrate()
+
+    def migrate(self) -> None:
         from alembic import command, config
 
         settings = config.Config()
@@ -89,6 +109,14 @@ class Database:
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
         self.engine.dispose()
+
+
+def _version(connection: Connection) -> str | None:
+    return (
+        connection.scalar(select(_VERSION))
+        if inspect(connection).has_table(_VERSION.name)
+        else None
+    )
 
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:

@@ -209,8 +209,13 @@ class Decision(SQLModel, table=True):
     stale: bool = Field(index=True, description="its evidence changed since it was decided")
 
 
+# SQLModel's registry is shared with any other user of it in this process.
+TABLES: list[Table] = []
+
+
 def _table(name: str) -> Table:
-    return SQLModel.metadata.tables[name]
+    TABLES.append(SQLModel.metadata.tables[name])
+    return TABLES[-1]
 
 
 meta, cases, texts, ballots, votes = map(_table, ["meta", "cases", "texts", "ballots", "votes"])
