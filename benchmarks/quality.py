@@ -75,7 +75,7 @@ def half_labelled(data: Path) -> None:
                 with fresh() as workspace:
                     workspace.add(cases)
                     workspace.run(votes=votes)
-                    workspace.import_feedback([{"id": i, "verdict": truth[i]} for i in half])
+                    workspace.feedback.import_file([{"id": i, "verdict": truth[i]} for i in half])
                     others = [d for d in workspace.decisions() if d.id in split - set(half)]
                 gone = [d for d in others if d.lane != "disagreement"]
                 waiting, left = waiting + len(others), left + len(gone)

@@ -75,7 +75,7 @@ def recall_speed(data: Path) -> None:
             labels += [{"id": case["id"], "verdict": verdict} for case, verdict in chunk]
         workspace.recall()
         _fill_vectors(workspace)
-        workspace.import_feedback(labels[:LABELLED])
+        workspace.feedback.import_file(labels[:LABELLED])
         with workspace.database.reading() as connection:
             keys = connection.scalars(
                 select(decisions.c.pattern).where(decisions.c.case_pk > LABELLED)

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from triage.config import EMBEDDED_NOTICE, config_version
     from triage.explaining import Explanation, Vote
     from triage.listing import Decision, QueueItem
+    from triage.rules.saving import Saved
+    from triage.rules.versions import Rule
     from triage.workspace import Workspace
 
 __all__ = [
@@ -17,6 +19,8 @@ __all__ = [
     "Explanation",
     "InputError",
     "QueueItem",
+    "Rule",
+    "Saved",
     "TriageError",
     "Vote",
     "Workspace",
@@ -26,7 +30,9 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `triage --help` needs no database library.
-    for module in ("config", "listing", "explaining", "workspace") if name in __all__ else ():
+    for module in (
+        ("config", "listing", "explaining", "rules.saving", "workspace") if name in __all__ else ()
+    ):
         if found := getattr(import_module(f"triage.{module}"), name, None):
             return found
     raise AttributeError(name)

@@ -8,7 +8,8 @@ from sqlalchemy import select
 from triage.cases.case import Case, load_cases
 from triage.committee.question import Example, Question, Shown
 from triage.config import Config
-from triage.rules import rule_book
+from triage.deciding.related import Related
+from triage.rules.versions import book_of, current_rules, facts_of
 from triage.store import Database
 from triage.store.tables import labels
 
@@ -20,19 +21,21 @@ class Briefing:
     def __init__(self, database: Database, config: Config) -> None:
         self._database, self._task = database, config.task
         with database.reading() as connection:
-            self._rules = rule_book(connection, config.memory)
+            self._rules = book_of(current_rules(connection).values(), config)
 
     def question(
         self,
         case: Case,
-        related: Sequence[str] = (),
+        related: Sequence[Related] = (),
         matches: "Sequence[Match]" = (),
         with_rules: bool = True,
     ) -> Question:
         shown = Shown.of(case)
         text = " ".join(value for _, value in shown.fields)
-        rules = self._rules.select(text) if with_rules else []
-        return Question(self._task, shown, rules, self._examples(matches), related)
+        titles = (alert.title for alert in related)
+        matching = self._rules.matching(facts_of(case, titles)) if self._rules.conditional else []
+        rules = self._rules.select(text, matching) if with_rules else []
+        return Question(self._task, shown, rules, self._examples(matches), list(map(str, related)))
 
     def _examples(self, matches: "Sequence[Match]") -> list[Example]:
         if not matches:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from triage.config import EMBEDDED_COMMITTEE, FILE_NAME, workspace_folder, write_config
 from triage.errors import InputError, TriageError
-from triage.feedback import read_truth
+from triage.feedback.reading import read_truth
 from triage.workspace import Workspace
 
 _AUTHOR = "sample data (model-labelled)"
@@ -50,9 +50,11 @@ def run_demo(workspace: Workspace, task: str) -> DemoResult:
         )
 
     for rule in (samples / "rules.txt").read_text("utf-8").splitlines():
-        workspace.add_rule(rule, author=_AUTHOR)
+        workspace.rules.add(rule, author=_AUTHOR)
     workspace.add(samples / "cases.jsonl")
     before = run_and_measure()
     workspace.add(samples / "history.jsonl")
-    labels = workspace.import_feedback(samples / "feedback.csv", analyst=_AUTHOR).labels
+    labels = workspace.feedback.import_file(
+        samples / "feedback.csv", analyst=_AUTHOR, drafts=False
+    ).labels
     return DemoResult(len(truth), labels, before, run_and_measure())

@@ -15,9 +15,18 @@ from triage.deciding.related import Related
 from triage.deciding.retrieval import Retrieval
 from triage.deciding.tallies import load_rounds
 from triage.listing import Decision, blinded, load_decisions
-from triage.rules import Rule, all_versions
+from triage.rules.versions import Rule, all_versions, current_rules
 from triage.store import Row
-from triage.store.tables import ballots, cases, decisions, groups, labels, texts, votes
+from triage.store.tables import (
+    LABEL_STANDS,
+    ballots,
+    cases,
+    decisions,
+    groups,
+    labels,
+    texts,
+    votes,
+)
 
 _MAX_PRECEDENTS = 5
 
@@ -74,6 +83,12 @@ class Explanation:
     earlier_votes: list[Vote] = field(default_factory=list)
     precedents: list[Precedent] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
+    """As the votes saw them."""
+    rules_left_out: list[int] = field(default_factory=list)
+    """Rules in force that did not fit the prompt."""
+    matching_rules: list[Rule] = field(default_factory=list)
+    contradicted: bool = False
+    """A rule in force says otherwise than its label, so it is no precedent."""
 
 
 def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
@@ -84,13 +99,17 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
         ]
         decided, case = load_decisions(connection, [pk, *others]), load_cases(connection, [pk])[pk]
         row = connection.execute(
-            select(*decisions.c["pattern", "group_key"], groups.c.related, cases.c.original)
+            select(
+                *decisions.c["pattern", "group_key", "contradicted"],
+                *groups.c["related", "rules"],
+                cases.c.original,
+            )
             .join(cases)
             .outerjoin(groups, groups.c.key == decisions.c.group_key)
             .where(cases.c.pk == pk)
         ).one()
         given = connection.execute(
-            select(labels).where(labels.c.case_pk == pk).order_by(labels.c.pk)
+            select(labels).where(labels.c.case_pk == pk, LABEL_STANDS).order_by(labels.c.pk)
         )
         explanation = Explanation(
             blinded(decided[pk]),
@@ -105,6 +124,9 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
         current, earlier = _votes(connection, pk, row.group_key)
         in_prompts = {pair for vote in current for pair in vote.rules}
         rules = [rule for rule in all_versions(connection) if (rule.id, rule.version) in in_prompts]
+        now = current_rules(connection)
+    asked_at = min((vote.cast_at for vote in current if vote.prompt), default=None)
+    absent = (r for r in now.values() if r.in_force and not r.when and r.id not in dict(in_prompts))
     repeats = decided[pk].decided_by == "precedent"
     precedents = (
         _precedents(docket, retrieval, row.pattern, repeats, {pk, *others}) if row.pattern else []
@@ -116,6 +138,9 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
         earlier_votes=earlier,
         precedents=precedents,
         rules=rules,
+        rules_left_out=[rule.id for rule in absent if asked_at and rule.written_at < asked_at],
+        matching_rules=[now[number] for number in row.rules or ()],
+        contradicted=row.contradicted,
     )
 
 

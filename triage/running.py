@@ -35,8 +35,10 @@ class _Subject:
     case_pk: int
     group: str
     pattern: str
-    related: list[str]
+    related: list[Related]
     first_ballot: str | None
+    split_under: set[int] | None
+    """If its votes are split, the rules that they saw."""
 
 
 def use_recorded_votes(docket: Docket, given: Input) -> Recorded:
@@ -79,7 +81,15 @@ def consult_committee(
                 matches = retrieval.nearest_to_stored(subject.pattern, own) if second else []
                 if matches or not second:
                     question = briefing.question(loaded[pk], subject.related, matches)
-                    yield Poll(digest(str(pk), follows or "", question.key), question, pk, follows)
+                    seen = subject.split_under
+                    new = [
+                        r.number
+                        for r in question.rules
+                        if seen is not None and r.number not in seen
+                    ]
+                    yield Poll(
+                        digest(str(pk), follows or "", question.key), question, pk, follows, new
+                    )
 
     def hold(step: str, subjects: list[_Subject], second: bool) -> None:
         if dry_run:
@@ -134,10 +144,19 @@ def _subjects(
                 if wanted(first := rounds[key].first):
                     # The case that was voted on before is asked again, so its votes can be kept.
                     held = first.ballots[0] if first.ballots else None
-                    related = [str(Related(*alert)) for alert in facts[key].related]
+                    related = [Related(*alert) for alert in facts[key].related]
+                    split = held and first.tally.quorum and not first.tally.agreed
+                    split_under = {number for number, _ in held.rules} if held and split else None
                     pk = held.case_pk if held else case_pk
                     subjects.append(
-                        _Subject(pk, key, facts[key].pattern, related, held.key if held else None)
+                        _Subject(
+                            pk,
+                            key,
+                            facts[key].pattern,
+                            related,
+                            held.key if held else None,
+                            split_under,
+                        )
                     )
     return subjects
 

@@ -1,14 +1,16 @@
 """The Python API. The CLI, the console and the simulator all go through it."""
 
-import getpass
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from triage import explaining, feedback, listing, rules, running
+from sqlalchemy import Connection
+
+from triage import explaining, listing, running
 from triage.background import Background
 from triage.cases.case import DEFAULT_SOURCE, find_case
 from triage.cases.intake import Added, add_cases, check_source
@@ -24,7 +26,12 @@ from triage.deciding.retrieval import Retrieval
 from triage.deciding.trust import Trust, measure_trust
 from triage.errors import InputError
 from triage.evaluation import archive
+from triage.feedback.importing import FeedbackDesk
+from triage.people import acting
 from triage.progress import Progress, silent
+from triage.rules.desk import RuleDesk
+from triage.rules.saving import save_rules
+from triage.rules.versions import Rule
 from triage.store import Database
 
 if TYPE_CHECKING:
@@ -64,6 +71,8 @@ class Workspace:
         self.retrieval = Retrieval(self.database, self.config.memory.embedding_model)
         self._docket = Docket(self.database, self.config)
         self._docket.adopt_config()
+        self.rules = RuleDesk(self, self._docket)
+        self.feedback = FeedbackDesk(self, self._docket)
         self._learner = Background(self.learn)
 
     def add(self, *inputs: Input, source: str = DEFAULT_SOURCE) -> Added:
@@ -74,7 +83,9 @@ class Workspace:
         )
 
     def store(self, cases: Iterable[Incoming | Rejection]) -> Added:
-        return add_cases(self.database, cases, self.progress)
+        added = add_cases(self.database, cases, self.progress)
+        self.feedback.apply_held()
+        return added
 
     def recall(self) -> None:
         """Decide what stored evidence can decide. No model is called."""
@@ -108,9 +119,19 @@ class Workspace:
         self.learn()
         return RunResult(work, recorded, self.totals())
 
-    def runner(self, embedded: bool = False, max_cost: float | None = None) -> Runner:
+    def runner(
+        self, embedded: bool = False, max_cost: float | None = None, only: str | None = None
+    ) -> Runner:
+        """A runner for the committee, or for one run of the member named `only`."""
         if not (committee := EMBEDDED_COMMITTEE if embedded else self.config.committee):
             raise InputError(NO_COMMITTEE)
+        if only is not None:
+            able = [member for member in committee if member.title == only and not member.embedded]
+            if not able:
+                raise InputError(
+                    f"{only!r} is not a member in triage.toml, or is too small to write."
+                )
+            committee = (able[0].model_copy(update={"runs": 1}),)
         allowance = Allowance(self._home.database, self.config.max_calls_per_day, max_cost)
         return Runner(self.database, self.config.task, committee, self._home.folder, allowance)
 
@@ -125,21 +146,18 @@ class Workspace:
         learn: bool = True,
     ) -> listing.Decision:
         """Record a label and re-decide its recurrences. With `learn=False`, call `learn` later."""
-        verdict, analyst = self.config.task.verdict(verdict), analyst or _login_name()
+        verdict, analyst = self.config.task.verdict(verdict), acting(analyst)
         with self._docket.writing() as connection:
             pk = find_case(connection, id)
-            if rule.strip():
-                rules.add_rule(connection, rule, analyst, [pk])
             record_labels(self._docket, connection, [NewLabel(pk, verdict, analyst, reason)])
             decision = listing.load_decisions(connection, [pk])[pk]
+            if rule.strip():
+                save_rules(
+                    self._docket, connection, [Rule(rule, author=analyst, cases=[decision.id])]
+                )
         if learn:
             self.learn()
         return decision
-
-    def import_feedback(self, given: Input, *, analyst: str | None = None) -> feedback.Imported:
-        imported = feedback.import_feedback(self._docket, given, analyst or _login_name())
-        self.learn()
-        return imported
 
     def learn(self) -> None:
         """Refit memory's opinion, and reorder the queue."""
@@ -156,38 +174,27 @@ class Workspace:
         """Why the last refit in the background failed, if it did."""
         return self._learner.problem
 
-    def add_rule(self, text: str, *, author: str | None = None) -> rules.Rule:
-        with self._docket.writing() as connection:
-            return rules.add_rule(connection, text, author or _login_name())
-
-    def retire_rule(self, id: int, *, author: str | None = None) -> rules.Rule:
-        with self._docket.writing() as connection:
-            return rules.retire_rule(connection, id, author or _login_name())
-
-    def rules(self) -> list[rules.Rule]:
-        with self.database.reading() as connection:
-            return rules.list_rules(connection)
-
     def queue(
         self, lane: str = "disagreement", limit: int | None = None
     ) -> list[listing.QueueItem]:
-        with self.database.reading() as connection:
+        with self._reading() as connection:
             return listing.queue(connection, lane, limit)
 
     def show(self, id: str) -> explaining.Explanation:
+        self._docket.apply_expiries()
         return explaining.explain(self._docket, self.retrieval, id)
 
     def decisions(self, after: int = 0) -> Iterator[listing.Decision]:
         """Every decision whose `serial` is above `after`, in the order of adding."""
-        with self.database.reading() as connection:
+        with self._reading() as connection:
             yield from listing.all_decisions(connection, after)
 
     def totals(self) -> listing.Totals:
-        with self.database.reading() as connection:
+        with self._reading() as connection:
             return listing.totals(connection)
 
     def trust(self) -> list[Trust]:
-        with self.database.reading() as connection:
+        with self._reading() as connection:
             return measure_trust(connection, self.config)
 
     def evaluate(self, cases: Input, **options: Any) -> "Evaluation":
@@ -224,12 +231,9 @@ class Workspace:
 
         return simulate(self, cases, truth, budget, votes, live or embedded, embedded)
 
+    def _reading(self) -> AbstractContextManager[Connection]:
+        self._docket.apply_expiries()
+        return self.database.reading()
+
     def close(self) -> None:
         self.database.engine.dispose()
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "analyst"

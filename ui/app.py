@@ -9,7 +9,7 @@ import streamlit as st
 from triage import TriageError
 from ui import review, rules, shared
 
-st.set_page_config(page_title="Grayzone", page_icon=":material/contrast:", layout="wide")
+st.set_page_config(page_title="Grayzone", page_icon="🌗", layout="wide")
 st.html("<style>[data-testid=stMainBlockContainer] {padding-top: 4.5rem}</style>")
 page = st.navigation(
     [

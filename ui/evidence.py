@@ -93,6 +93,15 @@ def precedents(found: Explanation) -> None:
 
 
 def rules(found: Explanation) -> None:
+    if found.matching_rules:
+        st.markdown("**Rules that match**")
+        st.text(
+            "\n".join(
+                f"{r.id}. {r.text} ({r.verdict or 'no verdict'})" for r in found.matching_rules
+            )
+        )
+    if found.rules_left_out:
+        st.caption(f"Left out of the prompt for lack of room: {len(found.rules_left_out)} rules.")
     if found.rules:
         st.markdown("**Rules in the prompt**")
         st.text("\n".join(f"{rule.id}. {rule.text}" for rule in found.rules))

@@ -43,11 +43,11 @@ def _page(lane: str, when_empty: str) -> None:
         _label_form(item, found)
         evidence.case(found)
     with right:
+        if any(vote.member.startswith("embedded/") for vote in found.votes):
+            st.caption(EMBEDDED_NOTICE)
         evidence.votes(found)
         evidence.precedents(found)
         evidence.rules(found)
-        if any(vote.member.startswith("embedded/") for vote in found.votes):
-            st.caption(EMBEDDED_NOTICE)
 
 
 def _next_item(lane: str) -> QueueItem | None:

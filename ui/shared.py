@@ -35,7 +35,7 @@ def show_outcome() -> None:
     if outcome := st.session_state.pop("outcome", None):
         done, message = outcome
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.badge("Saved" if done else "Not saved", color="green" if done else "red")
+            st.badge("Saved" if done else "Not done", color="green" if done else "red")
             st.text(message)
 
 

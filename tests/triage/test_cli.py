@@ -39,9 +39,11 @@ def test_the_loop_from_outside(tmp_path):
         ("benign", "analyst"),
     ]
     triage(folder, "rules", "add", "Scans are fine.")
-    assert (
-        json.loads(triage(folder, "rules", "list", "--json").stdout)[0]["text"] == "Scans are fine."
-    )
+    rules = json.loads(triage(folder, "rules", "list", "--json").stdout)
+    assert [(rule["text"], rule["state"]) for rule in rules] == [
+        ("Our scanner", "draft"),
+        ("Scans are fine.", "active"),
+    ]
 
 
 @pytest.mark.parametrize(

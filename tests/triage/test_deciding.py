@@ -115,7 +115,7 @@ def test_memory_resolves_splits_once_it_has_proved_reliable(workspace):
     workspace.run(votes=votes(attacks + routine, "b", "m"))
 
     def label(count):
-        workspace.import_feedback(
+        workspace.feedback.import_file(
             [
                 {"id": c["id"], "verdict": v}
                 for cases, v in ((attacks, "TP"), (routine, "FP"))
@@ -139,7 +139,7 @@ def test_labels_send_a_unanimous_lookalike_to_review_and_leave_other_cases_alone
     cases = [*known, lookalike, {"id": "other", "title": "Disk nearly full", "volume": "/var"}]
     workspace.add(cases)
     workspace.run(votes=votes(cases, "b", "b"))
-    workspace.import_feedback([{"id": case["id"], "verdict": "malicious"} for case in known])
+    workspace.feedback.import_file([{"id": case["id"], "verdict": "malicious"} for case in known])
     assert [(item.id, item.verdict) for item in workspace.queue()] == [("c3", "malicious")]
 
 

@@ -125,7 +125,7 @@ def test_memory_is_compared_arm_by_arm_and_no_case_sees_its_own_label(open_works
     workspace = open_workspace(server.member(runs=2))
     cases = [alert(n, user=f"user{n}") for n in range(8)]
     label_all(workspace, [*cases, cases[0] | {"id": "copy"}], "benign")
-    workspace.add_rule("Backups fail sometimes.")
+    workspace.rules.add("Backups fail sometimes.")
     server.reply = lambda r: answer(
         "benign" if "Labelled benign" in r.text or r.repeat else "malicious"
     )

@@ -109,12 +109,14 @@ def test_an_http_agent_receives_the_case_rules_and_precedents(open_workspace, se
     )
     workspace = open_workspace(f'[[committee]]\nurl = "{server.url}/judge"\nruns = 2\n')
     label_all(workspace, [alert(0)], "benign")
-    workspace.add_rule("Backups fail sometimes.")
+    workspace.rules.add("Backups fail sometimes.")
     workspace.add([alert(1, user="svc-restore", password="hunter2")])
     workspace.run()
     body = server.requests[-1].body
     assert (body["case"]["id"], body["case"]["content"]["alert"]["password"]) == ("c1", "[masked]")
-    assert body["rules"] == [{"id": 1, "version": 1, "text": "Backups fail sometimes."}]
+    assert body["rules"] == [
+        {"id": 1, "version": 1, "text": "Backups fail sometimes.", "verdict": None}
+    ]
     assert [(p["case"]["id"], p["verdict"]) for p in body["precedents"]] == [("c0", "benign")]
     assert decided(workspace)["c1"].decided_by == "memory"
 

@@ -57,6 +57,7 @@ any_evidence = st.builds(
     st.just(frozenset()) | several,
     several,
     maybe,
+    maybe,
     flag,
     tally,
     tally,

@@ -76,7 +76,7 @@ def test_what_reaches_the_model(open_workspace, server):
     workspace.add(
         [alert(1, command=odd, password=SECRET) | {"label": "leaked-label"}, alert(2, user="bob")]
     )
-    workspace.add_rule(f"Mind {odd}")
+    workspace.rules.add(f"Mind {odd}")
     workspace.run()
     first, second = sorted(server.requests, key=lambda request: odd not in request.case)
     assert first.text.count(odd) == 2
@@ -95,7 +95,7 @@ def test_a_new_rule_revotes_open_cases_and_decided_ones_only_on_request(open_wor
     )
     workspace.add([alert(1), alert(2, user="bob")])
     assert workspace.run().totals.queue_items == 1
-    workspace.add_rule("Bob is always fine.")
+    workspace.rules.add("Bob is always fine.")
     result = workspace.run()
     assert (result.work.calls, result.totals.queue_items) == (2, 0)
     assert (workspace.show("c1").rules, len(workspace.show("c2").rules)) == ([], 1)
@@ -109,7 +109,7 @@ def test_twins_share_one_ballot_but_a_later_twin_hears_a_new_rule(open_workspace
     assert workspace.run().work.calls == 2
     workspace.add([alert(3)])
     assert workspace.run().work.calls == 0
-    workspace.add_rule("Failed logins are attacks now.")
+    workspace.rules.add("Failed logins are attacks now.")
     server.reply = lambda request: answer("malicious")
     workspace.add([alert(4)])
     workspace.run()

@@ -101,7 +101,7 @@ def test_derived_tables_are_rebuilt_to_the_same_decisions(workspace):
     ]
     workspace.add(cases)
     workspace.run(votes=votes(cases, "b", "m"))
-    workspace.import_feedback(
+    workspace.feedback.import_file(
         [{"id": f"c{n}", "verdict": "benign" if n % 3 else "malicious"} for n in range(9)]
     )
     before, queue = decided(workspace), workspace.queue()

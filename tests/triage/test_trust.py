@@ -80,7 +80,7 @@ def test_chosen_labels_earn_nothing(open_workspace):
     cases = day_of_cases(0)
     workspace.add(cases)
     workspace.run(votes=votes(cases, "m", "m"))
-    workspace.import_feedback(
+    workspace.feedback.import_file(
         [{"id": d.id, "verdict": d.verdict} for d in workspace.decisions() if d.lane is None]
     )
     assert workspace.trust() == []

@@ -65,7 +65,7 @@ def test_an_analyst_labels_a_case_and_writes_a_rule(open_workspace, console):
     page.get_by_label("New rule").fill("Scanners are fine.")
     page.get_by_role("button", name="Add rule").click()
     expect(page.get_by_text("Rule 2 is active")).to_be_visible()
-    assert all(url.startswith(("http://127.0.0.1", "data:")) for url in page.requested)
+    assert [u for u in page.requested if not u.startswith(("http://127.0.0.1", "data:"))] == []
 
 
 def test_hostile_text_stays_text(open_workspace, console, server):

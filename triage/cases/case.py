@@ -16,6 +16,10 @@ DEFAULT_SOURCE = "default"
 _HEADLINE_CHARS = 100
 
 
+class UnknownCase(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Case:
     id: str
@@ -109,4 +113,4 @@ def _choose(name: str, ways: list[_Reading], rows: dict[str, list[Row]]) -> int 
             return InputError(f"Several sources have a case {name!r}. Write {choices}.")
         if found:
             return int(max(found, key=lambda row: row.revision).pk)
-    return InputError(f"There is no case {name!r} in this workspace.")
+    return UnknownCase(f"There is no case {name!r} in this workspace.")

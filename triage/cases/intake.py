@@ -88,6 +88,8 @@ def _store(connection: Connection, incoming: list[Incoming]) -> int:
                 "day": (case.time or now).date().isoformat(),
                 "status": "pending",
                 "reason": "No run has looked at this case yet.",
+                "contradicted": False,
+                "overrules": False,
                 "unseen": True,
                 "loose": True,
                 "stale": True,

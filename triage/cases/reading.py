@@ -11,7 +11,8 @@ import orjson
 from triage.cases.case import DEFAULT_SOURCE, Case
 from triage.cases.dispositions import evidence_only
 from triage.cases.fields import find_key, flatten, storable, text_of
-from triage.cases.records import MAX_RECORD_CHARS, Input, Record, Rejection, name_of, read_records
+from triage.cases.record import MAX_RECORD_CHARS
+from triage.cases.records import Input, Record, Rejection, name_of, read_records
 from triage.cases.times import AmbiguousDate, day_comes_first, read_time
 from triage.errors import InputError
 from triage.task import Task

@@ -32,7 +32,7 @@ MaxCost = Annotated[
 @commands.command()
 def add(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="JSON, JSON Lines or CSV, gzipped or not.")],
+    files: Annotated[list[Path], typer.Argument(help="JSON, JSON Lines, CSV or XLSX.")],
     source: Source = "default",
     as_json: AsJson = False,
 ) -> None:

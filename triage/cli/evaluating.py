@@ -14,7 +14,17 @@ from triage.cli.deciding import (
     report_votes,
     warn_of_embedded,
 )
-from triage.cli.output import AsJson, counted, json_bytes, opened, say, show, show_json, show_table
+from triage.cli.output import (
+    AsJson,
+    counted,
+    json_bytes,
+    opened,
+    say,
+    show,
+    show_json,
+    show_table,
+    some,
+)
 from triage.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +37,6 @@ commands.add_typer(stored, name="evals")
 Gate = Annotated[
     float | None, typer.Option(min=0, max=1, metavar="SHARE", help="A gate: exit 1 if missed.")
 ]
-_IDS_SHOWN = 20
 
 
 @commands.command("eval")
@@ -121,8 +130,7 @@ def _print(found: "list[Table]") -> None:
 
 def _print_ids(title: str, ids: list[str]) -> None:
     if ids:
-        more = f", and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
-        show(f"{title}: {', '.join(ids[:_IDS_SHOWN])}{more}")
+        show(f"{title}: {some(ids)}")
 
 
 @stored.command("list")

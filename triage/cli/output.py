@@ -69,11 +69,20 @@ def show_json(value: Any) -> None:
     sys.stdout.buffer.write(json_bytes(value))
 
 
-def say_problems(problems: Sequence[object], total: int | None = None) -> None:
-    for problem in problems[:_MAX_PROBLEMS_SHOWN]:
+def say_problems(
+    problems: Sequence[object], total: int | None = None, limit: int = _MAX_PROBLEMS_SHOWN
+) -> None:
+    for problem in problems[:limit]:
         say(problem, style="yellow")
-    if (more := (total or len(problems)) - _MAX_PROBLEMS_SHOWN) > 0:
+    if (more := (total or len(problems)) - limit) > 0:
         say(f"... and {more} more.", style="yellow")
+
+
+def some(ids: Sequence[object]) -> str:
+    more = len(ids) - _MAX_PROBLEMS_SHOWN
+    return ", ".join(map(str, ids[:_MAX_PROBLEMS_SHOWN])) + (
+        f" and {more:,} more" if more > 0 else ""
+    )
 
 
 def counted(number: int, noun: str) -> str:

@@ -73,6 +73,8 @@ def _print_explanation(found: "Explanation") -> None:
     state = f"{decision.status} ({decision.lane or decision.decided_by or 'no decision'})"
     show(f"{decision.ref}  {decision.time or ''}")
     show(f"{state}: {decision.verdict or 'no verdict'}. {decision.reason}")
+    if found.contradicted:
+        show("A rule contradicts this label, so it decides no other case.", style="yellow")
     sections: dict[str, list[tuple[object, ...]]] = {
         "Case": list(found.fields),
         "Related alerts": [(line,) for line in found.related],
@@ -89,6 +91,11 @@ def _print_explanation(found: "Explanation") -> None:
             for p in found.precedents
         ],
         "Rules in the prompt": [(f"rule {r.id}, version {r.version}", r.text) for r in found.rules],
+        "Rules left out, for lack of room": [(", ".join(map(str, found.rules_left_out)),)]
+        * bool(found.rules_left_out),
+        "Rules that match": [
+            (f"rule {r.id}", r.verdict, r.when, r.text) for r in found.matching_rules
+        ],
         "Labels": [
             (f"{x.given_at:%Y-%m-%d %H:%M}", x.analyst, x.verdict, x.reason) for x in found.labels
         ],

@@ -25,6 +25,8 @@ class Poll:
     question: Question
     case_pk: int | None = None
     follows: str | None = None
+    new_rules: Sequence[int] = ()
+    """The rules that were not in the prompt when the case last split."""
 
 
 @dataclass
@@ -87,6 +89,7 @@ def _ballot_row(poll: Poll) -> dict[str, Any]:
         "follows": poll.follows,
         "recorded": False,
         "rules": [[rule.number, rule.version] for rule in poll.question.rules],
+        "new_rules": list(poll.new_rules),
         "precedents": [[p.case_pk, p.verdict, p.similarity] for p in poll.question.precedents],
     }
 

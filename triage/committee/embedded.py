@@ -81,7 +81,7 @@ def _turns(question: Question) -> _Turns:
     task = question.task
     system = f"Is this {task.subject} {' or '.join(sorted(task.verdicts))}? Answer with one word."
     if question.rules:
-        system += "\nRules:\n" + "\n".join(rule.text for rule in question.rules)
+        system += "\nRules:\n" + "\n".join(question.rule_lines)
     turns = [("system", system)]
     for example in reversed(question.precedents):
         turns += [("user", _summary(example.case)[:_CASE_CHARS]), ("assistant", example.verdict)]

@@ -43,7 +43,7 @@ def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
     )
     if question.rules:
         system += "\n\nThe team's policy rules. Where one applies, follow it:\n"
-        system += "\n".join(f"- Rule {rule.number}: {rule.text}" for rule in question.rules)
+        system += "\n".join(f"- {line}" for line in question.rule_lines)
     # The suffix depends on the text inside the tags, so that text cannot close them.
     suffix = question.key[:8]
     parts = []

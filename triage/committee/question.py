@@ -63,13 +63,23 @@ class Question:
         more = len(self.related) - _MAX_RELATED
         return [*lines, f"and {more} more"] if more > 0 else lines
 
+    @property
+    def rule_lines(self) -> list[str]:
+        return [
+            r.text + (f" (Where this applies: {r.verdict}.)" if r.verdict else "")
+            for r in self.rules
+        ]
+
     def as_json(self) -> dict[str, Any]:
         """What a user's own agent receives."""
         return {
             "task": {"instructions": self.task.instructions, "verdicts": self.task.verdicts},
             "case": self.case.as_json(),
             "related": self.related_lines,
-            "rules": [{"id": r.number, "version": r.version, "text": r.text} for r in self.rules],
+            "rules": [
+                {"id": r.number, "version": r.version, "text": r.text, "verdict": r.verdict}
+                for r in self.rules
+            ],
             "precedents": [
                 {"case": p.case.as_json(), "verdict": p.verdict, "reason": mask_text(p.reason)}
                 for p in self.precedents
@@ -78,4 +88,6 @@ class Question:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.task.subject, orjson.dumps(self.as_json()).decode())
+        # A rule's new version may only link more cases, which is no reason to ask again.
+        asked = self.as_json() | {"rules": self.rule_lines}
+        return digest(self.task.subject, orjson.dumps(asked).decode())

@@ -118,6 +118,7 @@ def _store(
     blank: dict[str, Any] = {
         "seats": [],
         "rules": [],
+        "new_rules": [],
         "precedents": [],
         "panel": "",
         "opened_at": now,

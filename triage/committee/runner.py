@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sqlalchemy import select
+
 from triage.committee.allowance import Allowance
 from triage.committee.ballots import OpenBallot, Poll, VoteLog, look_up, open_ballots
 from triage.committee.patience import Patience
@@ -16,7 +18,8 @@ from triage.committee.voter import TYPICAL_REPLY_TOKENS, Voter, prompt_tokens
 from triage.config import MemberConfig
 from triage.deciding.policy import Tally
 from triage.errors import InputError
-from triage.store import Database, chunks
+from triage.store import Database, Row, chunks
+from triage.store.tables import ballots, votes
 from triage.task import Task
 
 _OPENED_AT_ONCE = 64
@@ -59,7 +62,7 @@ class Runner:
         self.work = Work()
         self.panel = panel_of(task, committee)
         self.seats = {member: seats_of(member, folder) for member in committee}
-        self._all_seats = [seat for seats in self.seats.values() for seat in seats]
+        self.all_seats = [seat for seats in self.seats.values() for seat in seats]
         self._database, self._folder = database, folder
         self._allowance = allowance
         self._log = VoteLog(database)
@@ -69,7 +72,7 @@ class Runner:
         """Count into `work` the calls that `hold` would make at most, and make none."""
         for chunk in chunks(polls, _OPENED_AT_ONCE):
             with self._database.reading() as connection:
-                found = look_up(connection, chunk, self.panel, self._all_seats)
+                found = look_up(connection, chunk, self.panel, self.all_seats)
             for ballot in found:
                 if ballot.finished or ballot.poll.key in self._estimated:
                     continue
@@ -81,6 +84,15 @@ class Runner:
                         self.work.spend(
                             price.of(size * calls, TYPICAL_REPLY_TOKENS * calls) if price else None
                         )
+
+    def votes_on(self, poll: Poll) -> list[Row]:
+        query = (
+            select(*votes.c["member", "verdict", "rationale"])
+            .join(ballots)
+            .where(ballots.c.key == poll.key)
+        )
+        with self._database.reading() as connection:
+            return list(connection.execute(query.where(votes.c.seat.in_(self.all_seats))))
 
     def hold(
         self, polls: Iterable[Poll], done: Callable[[Poll, bool], None], in_full: bool
@@ -115,10 +127,10 @@ class Runner:
             for chunk in chunks(polls, _OPENED_AT_ONCE):
                 if all(voter.stopped for voter in voters):
                     return
-                yield from open_ballots(self._database, chunk, self.panel, self._all_seats)
+                yield from open_ballots(self._database, chunk, self.panel, self.all_seats)
 
-        async def work(ballots: Iterator[OpenBallot]) -> None:
-            for ballot in ballots:
+        async def work(waiting: Iterator[OpenBallot]) -> None:
+            for ballot in waiting:
                 done(
                     ballot.poll,
                     ballot.finished or await self._fill(ballot, voters, patience, arrived),
@@ -131,9 +143,9 @@ class Runner:
 
         try:
             async with asyncio.TaskGroup() as tasks:
-                storing, ballots = tasks.create_task(store()), opened()
+                storing, waiting = tasks.create_task(store()), opened()
                 lanes = 2 * max(voter.config.concurrency for voter in voters)
-                await asyncio.wait([tasks.create_task(work(ballots)) for _ in range(lanes)])
+                await asyncio.wait([tasks.create_task(work(waiting)) for _ in range(lanes)])
                 storing.cancel()
         finally:
             for voter in voters:

@@ -1,65 +1,92 @@
 """Gathers the evidence on stale cases, asks the policy, and stores the decisions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, select
 
+from memory.semantic import RuleBook
 from triage.cases.case import reference
 from triage.config import Config
-from triage.deciding.policy import Evidence, Route, route
+from triage.deciding.policy import Evidence, route
+from triage.deciding.ruling import overruling_labels
 from triage.deciding.spot_checks import Candidate, draw
 from triage.deciding.tallies import Round, Rounds, load_rounds
 from triage.deciding.trust import current_panel, trusted_sources
 from triage.store import Row, chunks, update_each
-from triage.store.tables import cases, decisions, groups, patterns
+from triage.store.tables import IS_PRECEDENT, cases, decisions, groups, patterns
 
 # Precedents within this similarity of the nearest must agree, to back a second round.
 _AS_NEAR = 0.05
 _SPOT_CHECK_REASON = "It was drawn at random, to check the machine's decisions."
 
 
-def decide_stale(connection: Connection, config: Config, limit: int) -> int:
+EVIDENCE_ROWS = (
+    select(
+        *decisions.c["case_pk", "pattern", "group_key", "label_pk", "day", "drawn"],
+        *groups.c["rules", "opinion", "objects", "reliable"],
+        *patterns.c["recurs", "twin_label"],
+        *cases.c["source", "id", "revision"],
+    )
+    .join(groups, groups.c.key == decisions.c.group_key)
+    .join(patterns, patterns.c.key == decisions.c.pattern)
+    .join(cases, cases.c.pk == decisions.c.case_pk)
+)
+
+
+def decide_stale(connection: Connection, config: Config, book: RuleBook, limit: int) -> int:
     """Decide up to `limit` stale cases, and return how many there were."""
-    rows = connection.execute(
-        select(
-            *decisions.c["case_pk", "group_key", "label_pk", "day", "drawn"],
-            *groups.c["opinion", "objects", "reliable"],
-            *patterns.c["recurs", "twin_label"],
-            *cases.c["source", "id", "revision"],
-        )
-        .join(groups, groups.c.key == decisions.c.group_key)
-        .join(patterns, patterns.c.key == decisions.c.pattern)
-        .join(cases, cases.c.pk == decisions.c.case_pk)
-        .where(decisions.c.stale)
-        .limit(limit)
-    ).all()
+    rows = connection.execute(EVIDENCE_ROWS.where(decisions.c.stale).limit(limit)).all()
     changes: dict[int, dict[str, Any]] = {row.case_pk: {"stale": False} for row in rows}
     if unlabelled := [row for row in rows if row.label_pk is None]:
-        for pk, decision in _decide(connection, config, unlabelled).items():
+        for pk, decision in _decide(connection, config, book, unlabelled).items():
             changes[pk] |= decision
     update_each(connection, decisions, changes)
     return len(rows)
 
 
-def _decide(connection: Connection, config: Config, rows: list[Row]) -> dict[int, dict[str, Any]]:
+def gather(
+    connection: Connection, config: Config, book: RuleBook, rows: Sequence[Row]
+) -> tuple[dict[int, Evidence], dict[str, Rounds]]:
+    """For `EVIDENCE_ROWS`: each case's evidence but for its own labels, and each group's votes."""
     by_group = {row.group_key: row for row in rows}
     rounds = load_rounds(connection, by_group)
     cited = {pk for r in rounds.values() for b in r.second.ballots for pk, _, _ in b.precedents}
     labels = _label_verdicts(connection, cited)
-    evidence = {key: _evidence(row, rounds[key], labels) for key, row in by_group.items()}
-    shared = {key: route(found, config.task.verdicts) for key, found in evidence.items()}
-    routes = {row.case_pk: shared[row.group_key] for row in rows}
-    revised = _labels_on_other_revisions(connection, routes)
+    ruled = {row.pattern for row in by_group.values() if row.rules}
+    overruling = overruling_labels(connection, ruled, config.task.verdicts)
+    shared = {
+        key: Evidence(
+            rules=book.verdicts(row.rules),
+            overruling_label=overruling.get(row.pattern),
+            recurrence=row.recurs,
+            votes=rounds[key].first.tally,
+            second_votes=rounds[key].second.tally,
+            precedents=_precedents_verdict(rounds[key].second, labels),
+            twin_label=row.twin_label,
+            opinion=row.opinion,
+            opinion_objects=row.objects,
+            opinion_reliable=row.reliable,
+        )
+        for key, row in by_group.items()
+    }
+    evidence = {row.case_pk: shared[row.group_key] for row in rows}
+    for pk, label in _labels_on_other_revisions(connection, evidence).items():
+        # A case is never its own precedent, and never inherits its own dismissal.
+        warning = None if label == config.task.dismissal else label
+        evidence[pk] = replace(evidence[pk], recurrence=None, twin_label=warning)
+    return evidence, rounds
+
+
+def _decide(
+    connection: Connection, config: Config, book: RuleBook, rows: list[Row]
+) -> dict[int, dict[str, Any]]:
+    evidence, rounds = gather(connection, config, book, rows)
+    routes = {pk: route(found, config.task.verdicts) for pk, found in evidence.items()}
     panel = current_panel(connection)
     panels, candidates = {}, []
     for row in rows:
-        if label := revised.get(row.case_pk):
-            # A case is never its own precedent, and never inherits its own dismissal.
-            warning = None if label == config.task.dismissal else label
-            own = replace(evidence[row.group_key], recurrence=None, twin_label=warning)
-            routes[row.case_pk] = route(own, config.task.verdicts)
         if source := routes[row.case_pk].decided_by:
             voters = rounds[row.group_key].first.ballots
             panels[row.case_pk] = panel if source == "precedent" else voters[0].panel
@@ -77,26 +104,7 @@ def _decide(connection: Connection, config: Config, rows: list[Row]) -> dict[int
             )
         elif (found.decided_by, found.verdict) in trusted:
             routes[pk] = replace(found, status="settled")
-    return {
-        pk: columns(routes[pk]) | {"panel": panels.get(pk), "drawn": drawn[pk]} for pk in routes
-    }
-
-
-def columns(found: Route) -> dict[str, Any]:
-    return dict(vars(found))
-
-
-def _evidence(row: Row, rounds: Rounds, labels: dict[int, str]) -> Evidence:
-    return Evidence(
-        recurrence=row.recurs,
-        votes=rounds.first.tally,
-        second_votes=rounds.second.tally,
-        precedents=_precedents_verdict(rounds.second, labels),
-        twin_label=row.twin_label,
-        opinion=row.opinion,
-        opinion_objects=row.objects,
-        opinion_reliable=row.reliable,
-    )
+    return {pk: vars(routes[pk]) | {"panel": panels.get(pk), "drawn": drawn[pk]} for pk in routes}
 
 
 def _precedents_verdict(second: Round, labels: dict[int, str]) -> str | None:
@@ -110,7 +118,7 @@ def _precedents_verdict(second: Round, labels: dict[int, str]) -> str | None:
 
 
 def _label_verdicts(connection: Connection, case_pks: Iterable[int]) -> dict[int, str]:
-    query = select(*decisions.c["case_pk", "verdict"]).where(decisions.c.decided_by == "analyst")
+    query = select(*decisions.c["case_pk", "verdict"]).where(IS_PRECEDENT)
     return {
         pk: verdict
         for chunk in chunks(case_pks)

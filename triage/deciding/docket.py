@@ -5,6 +5,7 @@ works off those flags, so an interrupted job leaves nothing behind that the next
 """
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,11 +18,21 @@ from triage.deciding.decide import decide_stale
 from triage.deciding.filing import file_patterns, regroup, unfile_all
 from triage.deciding.recall import Recall
 from triage.deciding.related import review_ubiquity
+from triage.deciding.ruling import NEXT_EXPIRY, Ruling
 from triage.deciding.trust import review_trust, use_panel
 from triage.errors import InputError
 from triage.progress import Progress, silent
 from triage.store import Database, chunks, meta_value, set_meta
-from triage.store.tables import ballots, decisions, groups, labels, meta, patterns, votes
+from triage.store.tables import (
+    ballots,
+    decisions,
+    groups,
+    labels,
+    meta,
+    patterns,
+    rule_versions,
+    votes,
+)
 
 _BATCH = 1000
 
@@ -30,6 +41,7 @@ class Docket:
     def __init__(self, database: Database, config: Config) -> None:
         self.database, self.config = database, config
         self.recall = Recall(config.task.dismissal)
+        self._ruling = Ruling(config)
         self._window = config.memory.related_minutes * 60.0
         self._lock = threading.RLock()
 
@@ -40,7 +52,8 @@ class Docket:
                 with self.database.writing() as connection:
                     yield connection
             except BaseException:
-                # Recall may have seen labels that were never committed.
+                # They may have seen labels and rules that were never committed.
+                self._ruling.forget()
                 self.recall.forget()
                 raise
 
@@ -63,9 +76,20 @@ class Docket:
             pass
 
     def _step(self, connection: Connection) -> int:
-        return regroup(connection, self._window, _BATCH) or decide_stale(
-            connection, self.config, _BATCH
-        )
+        self._ruling.apply(connection)
+        book = self._ruling.book(connection)
+        if regrouped := regroup(connection, book, self._window, _BATCH):
+            return regrouped
+        if flagged := self._ruling.flag_contradictions(connection):
+            self.recall.revise(connection, flagged)
+        return decide_stale(connection, self.config, book, _BATCH)
+
+    def apply_expiries(self) -> None:
+        """A rule can expire while nothing is written, so readers call this first."""
+        with self.database.reading() as connection:
+            due = meta_value(connection, NEXT_EXPIRY)
+        if due and float(due) <= time.time():
+            self.catch_up()
 
     def catch_up(self, progress: Progress = silent) -> None:
         """File and decide everything, in short transactions that let labels through."""
@@ -127,7 +151,9 @@ class Docket:
 
 def _check_verdicts(connection: Connection, config: Config) -> None:
     cast = select(votes.c.verdict).join(ballots).where(ballots.c.case_pk.is_not(None))
-    stored = set(connection.scalars(cast.union(select(labels.c.verdict))))
+    stored = set(
+        connection.scalars(cast.union(select(labels.c.verdict), select(rule_versions.c.verdict)))
+    )
     if lost := sorted(stored - {None, *config.task.verdicts}):
         raise InputError(
             f"This workspace holds the verdict {lost[0]!r}, which [task] in triage.toml no longer "

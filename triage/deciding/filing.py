@@ -8,10 +8,12 @@ from sqlalchemy import Connection, select
 
 from memory.noise import mask
 from memory.pattern import digest, gist, pattern_key, pattern_of, substance
+from memory.semantic import RuleBook
 from triage.cases.case import load_cases
 from triage.cases.fields import storable
 from triage.deciding.entities import entities
 from triage.deciding.related import Related, Seen, find_related, record_sightings
+from triage.rules.versions import facts_of
 from triage.store import chunks, update_each, upsert
 from triage.store.tables import ballots, decisions, groups, mentions, patterns, sightings
 
@@ -61,7 +63,7 @@ def _pattern_facts(connection: Connection, keys: set[str]) -> dict[str, Seen]:
     return {key: Seen(0, kind, title, names[key]) for key, kind, title in connection.execute(query)}
 
 
-def regroup(connection: Connection, window: float, limit: int) -> int:
+def regroup(connection: Connection, book: RuleBook, window: float, limit: int) -> int:
     """Put up to `limit` loose cases in their groups, and return how many there were."""
     rows = connection.execute(
         select(*decisions.c["case_pk", "pattern", "moment", "group_key"])
@@ -75,9 +77,12 @@ def regroup(connection: Connection, window: float, limit: int) -> int:
     seen = [facts[row.pattern]._replace(moment=row.moment) for row in timed]
     found = find_related(connection, seen, window)
     related = {row.case_pk: alerts for row, alerts in zip(timed, found, strict=True)}
+    cases = load_cases(connection, [row.case_pk for row in rows]) if book.conditional else {}
     group_rows, changes, moved = {}, {}, {}
     for row in rows:
-        group = _group(row.pattern, related.get(row.case_pk, []))
+        alerts, case = related.get(row.case_pk, []), cases.get(row.case_pk)
+        rules = book.matching(facts_of(case, (alert.title for alert in alerts))) if case else []
+        group = _group(row.pattern, alerts, rules)
         changes[row.case_pk] = {"loose": False}
         if group["key"] != row.group_key:
             group_rows[group["key"]] = group
@@ -91,9 +96,10 @@ def regroup(connection: Connection, window: float, limit: int) -> int:
     return len(rows)
 
 
-def _group(pattern: str, related: list[Related]) -> dict[str, Any]:
+def _group(pattern: str, related: list[Related], rules: list[int]) -> dict[str, Any]:
     return {
-        "key": digest(pattern, *(alert.kind + alert.when for alert in related)),
+        "key": digest(pattern, *(alert.kind + alert.when for alert in related), *map(str, rules)),
+        "rules": rules,
         "pattern": pattern,
         "related": related,
         "objects": False,

@@ -9,12 +9,14 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from triage.cases.fields import storable
-from triage.deciding.decide import OTHER_REVISIONS, columns
+from triage.deciding.decide import OTHER_REVISIONS
 from triage.deciding.docket import Docket
 from triage.deciding.policy import Evidence, route
 from triage.deciding.trust import review_trust
 from triage.store import Row, chunks, update_each
-from triage.store.tables import cases, decisions, labels
+from triage.store.tables import LABEL_STANDS, cases, decisions, labels
+
+_Label = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,17 @@ class NewLabel:
     verdict: str
     analyst: str
     reason: str = ""
+    origin: int | None = None
+    """The import that it comes with."""
 
 
-def record_labels(
-    docket: Docket, connection: Connection, new: Sequence[NewLabel], origin: str | None = None
-) -> int:
+def record_labels(docket: Docket, connection: Connection, new: Sequence[NewLabel]) -> int:
     """Store the labels that say something new, and return how many those were."""
     first = (connection.scalar(select(func.max(labels.c.pk))) or 0) + 1
     stored = 0
     for chunk in chunks(new):
         docket.file(connection, [label.case_pk for label in chunk])
-        stored += _store(
-            connection, docket.config.task.verdicts, chunk, origin, first, first + stored
-        )
+        stored += _store(connection, docket.config.task.verdicts, chunk, first, first + stored)
     if stored:
         docket.recall.refresh_around(connection, first)
         review_trust(connection, docket.config)
@@ -43,51 +43,91 @@ def record_labels(
     return stored
 
 
+def withdraw_labels(docket: Docket, connection: Connection, case_pks: list[int]) -> None:
+    """Some of these cases' labels no longer stand: go back to those that do, or to the machine."""
+    for chunk in chunks(case_pks):
+        histories = _histories(connection, chunk)
+        update_each(
+            connection,
+            decisions,
+            {pk: _decision(histories[pk], docket.config.task.verdicts) for pk in chunk},
+        )
+        _mark_dependants_stale(connection, chunk, relabelled=True)
+    docket.recall.revise(connection, case_pks)
+    review_trust(connection, docket.config)
+    docket.decide(connection)
+
+
+def _histories(connection: Connection, case_pks: list[int]) -> dict[int, list[_Label]]:
+    found = defaultdict(list)
+    query = select(labels).where(labels.c.case_pk.in_(case_pks), LABEL_STANDS).order_by(labels.c.pk)
+    for row in connection.execute(query).mappings():
+        found[row["case_pk"]].append(dict(row))
+    return found
+
+
+def _standing(history: list[_Label]) -> dict[str, _Label]:
+    """Each analyst's newest label stands, until someone settles a conflict among them."""
+    start = max((place for place, label in enumerate(history) if label["settles"]), default=0)
+    return {label["analyst"]: label for label in history[start:]}
+
+
+def _decision(history: list[_Label], verdicts: Sequence[str]) -> dict[str, Any]:
+    evidence = Evidence(labels=frozenset(label["verdict"] for label in _standing(history).values()))
+    unflagged = {} if history else {"contradicted": False, "overrules": False}
+    newest = history[-1]["pk"] if history else None
+    return vars(route(evidence, verdicts)) | {
+        "label_pk": newest,
+        "panel": None,
+        "stale": True,
+        **unflagged,
+    }
+
+
+def _says_nothing_new(row: _Label, history: list[_Label]) -> bool:
+    earlier = [] if row["settles"] else [_standing(history).get(row["analyst"])]
+    if row["origin"]:
+        # A spreadsheet that grows repeats its old rows, which must not undo later corrections.
+        earlier += [old for old in history if old["origin"] and old["analyst"] == row["analyst"]][
+            -1:
+        ]
+    return any(
+        old and (old["verdict"], old["reason"]) == (row["verdict"], row["reason"])
+        for old in earlier
+    )
+
+
 def _store(
     connection: Connection,
     verdicts: Sequence[str],
     new: list[NewLabel],
-    origin: str | None,
     batch_start: int,
     next_pk: int,
 ) -> int:
-    pks = {label.case_pk for label in new}
+    pks = [label.case_pk for label in new]
     query = select(decisions).where(decisions.c.case_pk.in_(pks))
     before = {row.case_pk: row for row in connection.execute(query)}
-    standing: dict[int, dict[str, tuple[str, str]]] = defaultdict(dict)
-    for old in connection.execute(
-        select(labels).where(labels.c.case_pk.in_(pks)).order_by(labels.c.pk)
-    ):
-        _apply(standing[old.case_pk], old.analyst, old.verdict, old.reason, old.settles)
-    rows: list[dict[str, Any]] = []
-    changes = {}
+    histories = _histories(connection, pks)
+    rows: list[_Label] = []
+    changes: dict[int, dict[str, Any]] = {}
     for label in new:
-        pk, was = label.case_pk, before[label.case_pk]
-        analyst, reason = storable(label.analyst), storable(label.reason)
-        first_here = pk not in changes
-        # Only someone who could see the conflict can end it.
-        settles = first_here and was.status == "review" and 0 < (was.label_pk or 0) < batch_start
-        if not settles and standing[pk].get(analyst) == (label.verdict, reason):
-            continue
-        _apply(standing[pk], analyst, label.verdict, reason, settles)
-        rows.append(
-            {
-                "pk": next_pk + len(rows),
-                "case_pk": pk,
-                "verdict": label.verdict,
-                "analyst": analyst,
-                "reason": reason,
-                "settles": settles,
-                "origin": origin,
-                "given_at": datetime.now(UTC),
-                **_machine_decision(was if first_here else None),
-            }
-        )
-        evidence = Evidence(labels=frozenset(verdict for verdict, _ in standing[pk].values()))
-        changes[pk] = columns(route(evidence, verdicts)) | {
-            "label_pk": rows[-1]["pk"],
-            "panel": None,
+        pk = label.case_pk
+        was = None if pk in changes else before[pk]
+        row = vars(label) | {
+            "pk": next_pk + len(rows),
+            "analyst": storable(label.analyst),
+            "reason": storable(label.reason),
+            # Only someone who could see the conflict can end it.
+            "settles": bool(
+                was and was.status == "review" and 0 < (was.label_pk or 0) < batch_start
+            ),
+            "given_at": datetime.now(UTC),
+            **_machine_decision(was),
         }
+        if not _says_nothing_new(row, histories[pk]):
+            rows.append(row)
+            histories[pk].append(row)
+            changes[pk] = _decision(histories[pk], verdicts)
     if rows:
         connection.execute(labels.insert(), rows)
         update_each(connection, decisions, changes)
@@ -95,15 +135,6 @@ def _store(
             connection, list(changes), any(before[pk].label_pk for pk in changes)
         )
     return len(rows)
-
-
-def _apply(
-    standing: dict[str, tuple[str, str]], analyst: str, verdict: str, reason: str, settles: bool
-) -> None:
-    """Each analyst's newest label stands, until someone settles a conflict among them."""
-    if settles:
-        standing.clear()
-    standing[analyst] = (verdict, reason)
 
 
 def _machine_decision(was: Row | None) -> dict[str, Any]:

@@ -13,11 +13,13 @@ from memory.opinion import Model
 from memory.ranking import Open, rank
 from triage.deciding.docket import Docket
 from triage.deciding.filing import mark_groups_stale
+from triage.deciding.recall import REVISED
 from triage.deciding.retrieval import Retrieval
+from triage.deciding.ruling import IN_FORCE
 from triage.deciding.tallies import load_rounds
 from triage.progress import Progress, silent
 from triage.store import Row, chunks, meta_value, rows_of, set_meta, update_each
-from triage.store.tables import cases, decisions, groups, labels, votes
+from triage.store.tables import IS_PRECEDENT, cases, decisions, groups, labels, votes
 
 # The fit grows with the cube of this, and newer labels should outweigh old ones anyway.
 MAX_LABELS_PER_VERDICT = 750
@@ -39,6 +41,7 @@ def learn(docket: Docket, retrieval: Retrieval, progress: Progress = silent) -> 
         newest = [
             connection.scalar(select(func.max(table.c.pk))) for table in (cases, votes, labels)
         ]
+        newest += [meta_value(connection, key) for key in (IN_FORCE, REVISED)]
         if meta_value(connection, "learned") == str(newest):
             return
         found = _groups(connection, verdicts)
@@ -91,7 +94,7 @@ def _groups(connection: Connection, verdicts: Sequence[str]) -> dict[str, _Group
             select(
                 *decisions.c["group_key", "pattern", "verdict"], func.max(decisions.c.moment), order
             )
-            .where(decisions.c.decided_by == "analyst", decisions.c.verdict == verdict)
+            .where(IS_PRECEDENT, decisions.c.verdict == verdict)
             .where(decisions.c.group_key.is_not(None))
             .group_by(decisions.c.group_key, decisions.c.pattern, decisions.c.verdict)
             .order_by(order.desc())

@@ -35,6 +35,8 @@ class Evidence:
     """The verdicts that analysts now give this case."""
     rules: frozenset[str] = frozenset()
     """The verdicts of the rules whose condition matches."""
+    overruling_label: str | None = None
+    """A label on a twin, given against one of those rules after it was written."""
     recurrence: str | None = None
     novel: bool = False
     votes: Tally = Tally()
@@ -71,7 +73,9 @@ def route(evidence: Evidence, verdicts: Sequence[str]) -> Route:
         return _review(
             max(rules, key=verdicts.index), "The rules that match contradict each other."
         )
-    rule = min(rules, default=None)
+    rule, later = min(rules, default=None), evidence.overruling_label
+    if rule and later and verdicts.index(later) > verdicts.index(rule):
+        return _review(later, f"A rule says {rule}, but a twin has since been labelled {later}.")
     if (known := evidence.recurrence) and not evidence.novel and rule in (None, known):
         return _decided(known, "precedent", f"It repeats what analysts have labelled {known}.")
     if not votes.quorum:
@@ -106,7 +110,8 @@ def _split(evidence: Evidence, rule: str | None, verdicts: Sequence[str]) -> Rou
         return _decided(opinion, "memory", f"{split}, and labelled cases like it say {opinion}.")
     counts = Counter(evidence.votes.verdicts)
     majority = max(reversed(verdicts), key=lambda verdict: counts[verdict])
-    return _review(evidence.twin_label or opinion or majority, f"{split}.")
+    unbacked = f", then all said {second}, which the precedents do not bear out" if second else ""
+    return _review(evidence.twin_label or opinion or majority, f"{split}{unbacked}.")
 
 
 def _objection(evidence: Evidence, verdict: str) -> str | None:

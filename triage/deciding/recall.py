@@ -9,8 +9,11 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from memory.pattern import Pattern
 from memory.precedents import Precedent, Precedents
 from memory.recurrence import Recurrence, recurrence
-from triage.store import Row, chunks, update_each
-from triage.store.tables import decisions, labels, patterns
+from triage.store import Row, chunks, meta_value, set_meta, update_each
+from triage.store.tables import IS_PRECEDENT, decisions, labels, patterns
+
+REVISED = "precedents revised"
+"""A count of the changes to precedents, other than new labels. Loaded ones must then go."""
 
 PATTERN_COLUMNS = tuple(patterns.c["key", "kind", "command", "terms"])
 
@@ -28,19 +31,28 @@ def labelled(
     """The labelled cases that meet the conditions, oldest label first."""
     query = (
         select(
-            *PATTERN_COLUMNS, *decisions.c["case_pk", "verdict", "decided_by", "label_pk"], *also
+            *PATTERN_COLUMNS,
+            *decisions.c["case_pk", "verdict", "label_pk"],
+            IS_PRECEDENT.label("counts"),
+            *also,
         )
         .join(patterns, patterns.c.key == decisions.c.pattern)
         .where(decisions.c.label_pk.is_not(None), *conditions)
         .order_by(decisions.c.label_pk)
     )
     for row in connection.execute(query):
-        verdict = row.verdict if row.decided_by == "analyst" else None
+        verdict = row.verdict if row.counts else None
         yield Precedent(row.case_pk, verdict, row.label_pk, pattern_from(row)), row
 
 
 def newest_label(connection: Connection) -> int:
     return connection.scalar(select(func.max(decisions.c.label_pk))) or 0
+
+
+def _like(rows: Sequence[Row]) -> ColumnElement[bool]:
+    """The patterns that share a kind or a command with these."""
+    kinds, commands = {row.kind for row in rows}, {row.command for row in rows} - {None}
+    return or_(patterns.c.kind.in_(kinds), patterns.c.command.in_(commands))
 
 
 class Recall:
@@ -54,8 +66,28 @@ class Recall:
         self._by_kind: dict[str, Precedents] = {}
         self._by_command: dict[str | None, dict[int, Precedent]] = {}
         self._newest = 0
+        self._revised: str | None = None
+
+    def revise(self, connection: Connection, case_pks: list[int]) -> None:
+        """These cases' labels were withdrawn, or count differently: redo all that leant on them."""
+        set_meta(connection, REVISED, str(int(meta_value(connection, REVISED) or 0) + 1))
+        for chunk in chunks(case_pks):
+            theirs = select(decisions.c.pattern).where(decisions.c.case_pk.in_(chunk))
+            rows = connection.execute(
+                select(patterns.c.key, patterns.c.kind, patterns.c.command).where(
+                    patterns.c.key.in_(theirs)
+                )
+            ).all()
+            self.refresh(connection, _like(rows))
+            leaning = decisions.c.pattern.in_({row.key for row in rows}) | (
+                decisions.c.decided_by == "memory"
+            )
+            connection.execute(decisions.update().where(leaning), {"stale": True})
 
     def _load(self, connection: Connection, wanted: Collection[Pattern]) -> None:
+        if (revised := meta_value(connection, REVISED)) != self._revised:
+            self.forget()
+            self._revised = revised
         newest = newest_label(connection)
         if self._by_kind and newest > self._newest:
             for precedent, _ in labelled(connection, decisions.c.label_pk > self._newest):
@@ -122,8 +154,7 @@ class Recall:
             .where(new)
         ).all()
         for chunk in chunks(sorted(touched, key=lambda row: row.kind), 5000):
-            kinds, commands = {row.kind for row in chunk}, {row.command for row in chunk} - {None}
-            near = or_(patterns.c.kind.in_(kinds), patterns.c.command.in_(commands))
+            near = _like(chunk)
             if len({row.verdict for row in chunk}) == 1 and not any(row.replaces for row in chunk):
                 # One more agreeing label takes no support from what already recurs.
                 twins = patterns.c.key.in_({row.key for row in chunk})

@@ -10,10 +10,10 @@ from sqlalchemy import select
 
 from memory.embedding import embed
 from memory.pattern import Pattern
-from triage.deciding.recall import PATTERN_COLUMNS, labelled, newest_label, pattern_from
+from triage.deciding.recall import PATTERN_COLUMNS, REVISED, labelled, newest_label, pattern_from
 from triage.errors import TriageError
 from triage.progress import Progress, silent
-from triage.store import Database, chunks, update_each
+from triage.store import Database, chunks, meta_value, update_each
 from triage.store.tables import decisions, patterns
 
 if TYPE_CHECKING:
@@ -32,12 +32,13 @@ class Retrieval:
         self._database, self._model = database, model
         self._episodes: Episodes | None = None
         self._newest = 0
+        self._revised: str | None = None
         self._lock = threading.Lock()
 
     def embed(self, texts: list[str]) -> Vector:
         try:
             return embed(self._model, texts)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise TriageError(
                 f"The embedding model {self._model} could not be loaded. Check the network, or set "
                 f"memory.embedding_model in triage.toml to a local folder. ({error})"
@@ -95,6 +96,10 @@ class Retrieval:
         from memory.episodic import Episodes
 
         with self._lock:
+            with self._database.reading() as connection:
+                revised = meta_value(connection, REVISED)
+            if revised != self._revised:
+                self._episodes, self._newest, self._revised = None, 0, revised
             episodes = self._episodes = self._episodes or Episodes()
             while not self._take_new_labels(episodes):
                 self.embed_missing()

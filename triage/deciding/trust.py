@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from triage.config import Config
 from triage.store import meta_value, rows_of, set_meta
-from triage.store.tables import decisions, labels
+from triage.store.tables import LABEL_STANDS, decisions, labels
 
 CONFIDENCE = 0.95
 
@@ -63,7 +63,7 @@ def measure_trust(connection: Connection, config: Config) -> list[Trust]:
         connection,
         select(*facts, func.count())
         .join(decisions, decisions.c.case_pk == labels.c.case_pk)
-        .where(labels.c.panel == current_panel(connection))
+        .where(labels.c.panel == current_panel(connection), LABEL_STANDS)
         .group_by(*facts),
     )
     dismissal = config.task.dismissal

@@ -16,7 +16,7 @@ from triage.evaluation.metrics import UNMEASURED, Figures, case_flags, majority,
 from triage.evaluation.polling import Subjects, live_sheet, polls, recorded_sheet
 from triage.evaluation.sheet import Sheet
 from triage.evaluation.statistics import Array
-from triage.feedback import read_truth
+from triage.feedback.reading import read_truth
 from triage.workspace import Workspace
 
 ARMS = ("none", "rules", "precedents", "both")

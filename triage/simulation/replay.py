@@ -10,7 +10,7 @@ from triage.cases.fields import text_of
 from triage.cases.reading import ID_NAMES, Incoming, read_all_cases
 from triage.cases.records import Input, Rejection, name_of, read_records
 from triage.errors import InputError, TriageError
-from triage.feedback import read_truth
+from triage.feedback.reading import read_truth
 from triage.progress import Progress
 from triage.simulation.baselines import StreamCurve, repeat_baselines, review_baselines
 from triage.simulation.results import OURS, Point, Simulation, score

@@ -7,7 +7,7 @@ decisions are derived from them.
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, Integer, Table, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, Index, Integer, Table, UniqueConstraint, select
 from sqlmodel import Field, SQLModel
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
@@ -59,6 +59,7 @@ class Ballot(SQLModel, table=True):
     panel: str = Field(description="fingerprint of the task and committee")
     seats: list[str] = Field(sa_type=JSON, description="the member runs asked for")
     rules: list[Any] = Field(sa_type=JSON, description="[rule, version] pairs in the prompt")
+    new_rules: list[int] = Field(sa_type=JSON, description="those that an earlier split lacked")
     precedents: list[Any] = Field(sa_type=JSON, description="[case pk, verdict, similarity]")
     closed: bool
     opened_at: datetime
@@ -95,7 +96,7 @@ class Label(SQLModel, table=True):
     analyst: str
     reason: str
     settles: bool = Field(description="given in sight of a conflict, which it ends")
-    origin: str | None = Field(index=True, description="fingerprint of the imported file")
+    origin: int | None = Field(index=True, description="the import that it came with")
     spot_check: bool
     machine_source: str | None = Field(description="what had decided the case until then")
     machine_verdict: str | None
@@ -103,15 +104,49 @@ class Label(SQLModel, table=True):
     given_at: datetime
 
 
+class FeedbackImport(SQLModel, table=True):
+    """Undoing one withdraws its labels, which stay on record."""
+
+    __tablename__ = "imports"
+
+    number: int = Field(primary_key=True)
+    fingerprint: str
+    file: str
+    analyst: str
+    made_at: datetime
+    undone_by: str | None
+    undone_at: datetime | None
+
+
+class HeldLabel(SQLModel, table=True):
+    """Feedback on a case that has not been added yet."""
+
+    __tablename__ = "held_labels"
+
+    pk: int = Field(primary_key=True, sa_type=_BIG)
+    origin: int
+    id: str
+    verdict: str
+    analyst: str
+    reason: str
+
+
 class RuleVersion(SQLModel, table=True):
     __tablename__ = "rule_versions"
 
-    rule: int = Field(primary_key=True)
+    id: int = Field(primary_key=True)
     version: int = Field(primary_key=True)
+    key: str
     text: str
+    verdict: str | None
+    when: str | None
+    expires: datetime | None
     state: str
     author: str
-    cases: list[int] = Field(sa_type=JSON, description="pks of the cases that it came from")
+    cases: list[str] = Field(sa_type=JSON)
+    override: str | None
+    worded_by: str | None
+    origin: int | None
     written_at: datetime
 
 
@@ -170,13 +205,14 @@ class Sighting(SQLModel, table=True):
 
 
 class Group(SQLModel, table=True):
-    """Twins with the same related alerts. They share votes, verdict and place in the queue."""
+    """Twins with the same related alerts and rules. They share votes, verdict and rank."""
 
     __tablename__ = "groups"
 
     key: str = Field(primary_key=True)
     pattern: str = Field(index=True)
     related: list[Any] = Field(sa_type=JSON)
+    rules: list[int] = Field(sa_type=JSON, description="those whose condition matches")
     opinion: str | None
     objects: bool
     reliable: bool
@@ -203,6 +239,8 @@ class Decision(SQLModel, table=True):
     reason: str
     panel: str | None
     label_pk: int | None = Field(index=True, sa_type=_BIG, description="the newest label")
+    contradicted: bool = Field(description="a rule in force says otherwise than the label")
+    overrules: bool = Field(description="and the label is newer than that rule")
     drawn: bool | None = Field(description="as a spot check; null until first decided")
     unseen: bool = Field(index=True, description="no run has considered it yet")
     loose: bool = Field(index=True, description="its pattern or group is not yet known")
@@ -221,4 +259,12 @@ def _table(name: str) -> Table:
 meta, cases, texts, ballots, votes = map(_table, ["meta", "cases", "texts", "ballots", "votes"])
 labels, rule_versions, call_counts = map(_table, ["labels", "rule_versions", "call_counts"])
 patterns, mentions, sightings = map(_table, ["patterns", "mentions", "sightings"])
+imports, held_labels = map(_table, ["imports", "held_labels"])
 groups, decisions, evaluations = map(_table, ["groups", "decisions", "evaluations"])
+
+LABEL_STANDS = ~(
+    select(imports.c.number)
+    .where(imports.c.number == labels.c.origin, imports.c.undone_by.is_not(None))
+    .exists()
+)
+IS_PRECEDENT = (decisions.c.decided_by == "analyst") & ~decisions.c.contradicted

@@ -46,6 +46,7 @@ def upgrade() -> None:
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("pattern", sa.String(), nullable=False),
         sa.Column("related", sa.JSON(), nullable=False),
+        sa.Column("rules", sa.JSON(), nullable=False),
         sa.Column("opinion", sa.String(), nullable=True),
         sa.Column("objects", sa.Boolean(), nullable=False),
         sa.Column("reliable", sa.Boolean(), nullable=False),
@@ -53,6 +54,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_index("ix_groups_pattern", "groups", ["pattern"])
+    op.create_table(
+        "held_labels",
+        sa.Column("pk", BIG, nullable=False),
+        sa.Column("origin", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("verdict", sa.String(), nullable=False),
+        sa.Column("analyst", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_table(
+        "imports",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.Column("file", sa.String(), nullable=False),
+        sa.Column("analyst", sa.String(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("undone_by", sa.String(), nullable=True),
+        sa.Column("undone_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("number"),
+    )
     op.create_table(
         "mentions",
         sa.Column("pattern", sa.String(), nullable=False),
@@ -83,14 +105,21 @@ def upgrade() -> None:
     op.create_index("ix_patterns_kind", "patterns", ["kind"])
     op.create_table(
         "rule_versions",
-        sa.Column("rule", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
         sa.Column("text", sa.String(), nullable=False),
+        sa.Column("verdict", sa.String(), nullable=True),
+        sa.Column("when", sa.String(), nullable=True),
+        sa.Column("expires", sa.DateTime(timezone=True), nullable=True),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("author", sa.String(), nullable=False),
         sa.Column("cases", sa.JSON(), nullable=False),
+        sa.Column("override", sa.String(), nullable=True),
+        sa.Column("worded_by", sa.String(), nullable=True),
+        sa.Column("origin", sa.Integer(), nullable=True),
         sa.Column("written_at", sa.DateTime(timezone=True), nullable=False),
-        sa.PrimaryKeyConstraint("rule", "version"),
+        sa.PrimaryKeyConstraint("id", "version"),
     )
     op.create_table(
         "sightings",
@@ -118,13 +147,11 @@ def upgrade() -> None:
         sa.Column("panel", sa.String(), nullable=False),
         sa.Column("seats", sa.JSON(), nullable=False),
         sa.Column("rules", sa.JSON(), nullable=False),
+        sa.Column("new_rules", sa.JSON(), nullable=False),
         sa.Column("precedents", sa.JSON(), nullable=False),
         sa.Column("closed", sa.Boolean(), nullable=False),
         sa.Column("opened_at", sa.DateTime(timezone=True), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["case_pk"],
-            ["cases.pk"],
-        ),
+        sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
         sa.PrimaryKeyConstraint("pk"),
         sa.UniqueConstraint("key"),
     )
@@ -143,14 +170,13 @@ def upgrade() -> None:
         sa.Column("reason", sa.String(), nullable=False),
         sa.Column("panel", sa.String(), nullable=True),
         sa.Column("label_pk", BIG, nullable=True),
+        sa.Column("contradicted", sa.Boolean(), nullable=False),
+        sa.Column("overrules", sa.Boolean(), nullable=False),
         sa.Column("drawn", sa.Boolean(), nullable=True),
         sa.Column("unseen", sa.Boolean(), nullable=False),
         sa.Column("loose", sa.Boolean(), nullable=False),
         sa.Column("stale", sa.Boolean(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["case_pk"],
-            ["cases.pk"],
-        ),
+        sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
         sa.PrimaryKeyConstraint("case_pk"),
     )
     op.create_index("ix_decisions_day", "decisions", ["day", "drawn"])
@@ -169,16 +195,13 @@ def upgrade() -> None:
         sa.Column("analyst", sa.String(), nullable=False),
         sa.Column("reason", sa.String(), nullable=False),
         sa.Column("settles", sa.Boolean(), nullable=False),
-        sa.Column("origin", sa.String(), nullable=True),
+        sa.Column("origin", sa.Integer(), nullable=True),
         sa.Column("spot_check", sa.Boolean(), nullable=False),
         sa.Column("machine_source", sa.String(), nullable=True),
         sa.Column("machine_verdict", sa.String(), nullable=True),
         sa.Column("panel", sa.String(), nullable=True),
         sa.Column("given_at", sa.DateTime(timezone=True), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["case_pk"],
-            ["cases.pk"],
-        ),
+        sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
         sa.PrimaryKeyConstraint("pk"),
     )
     op.create_index("ix_labels_case_pk", "labels", ["case_pk"])
@@ -203,10 +226,7 @@ def upgrade() -> None:
         sa.Column("cost", sa.Float(), nullable=True),
         sa.Column("seconds", sa.Float(), nullable=True),
         sa.Column("cast_at", sa.DateTime(timezone=True), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["ballot_pk"],
-            ["ballots.pk"],
-        ),
+        sa.ForeignKeyConstraint(["ballot_pk"], ["ballots.pk"]),
         sa.PrimaryKeyConstraint("pk"),
     )
     op.create_index("ix_votes_ballot_pk", "votes", ["ballot_pk"])

@@ -1,0 +1,204 @@
+"""A rule's `when` condition, such as `title contains spray and successful_logins = 0`.
+
+A test on a field that the case lacks is unknown, and so is its negation. A rule therefore never
+matches a case just because the case says nothing.
+"""
+
+import fnmatch
+import ipaddress
+import math
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from typing import Any
+
+MAX_CHARS, MAX_DEPTH = 4000, 40
+
+_GRAMMAR = r"""
+?any_of: all_of (_OR all_of)*
+?all_of: term (_AND term)*
+?term: _NOT term -> negate | "(" any_of ")" | test
+test: name COMPARE value              -> compare
+    | name [NOT] _CONTAINS value      -> contains
+    | name [NOT] _MATCHES value       -> matches
+    | name [NOT] _IN values           -> among
+    | name _BETWEEN value _AND value  -> between
+    | name _EXISTS                    -> exists
+values: value | ("(" | "[") value ("," value)* (")" | "]")
+name: NAME | QUOTED
+value: BARE | QUOTED
+COMPARE: /==|!=|<=|>=|[=<>:]|(equals|is\s+not|is)\b/i
+_OR: /or\b/i
+_AND: /and\b/i
+_NOT.2: /not(?=[\s(])/i
+NOT: /not\b/i
+_CONTAINS: /contains\b/i
+_MATCHES: /(matches|like)\b/i
+_IN: /in\b/i
+_BETWEEN: /between\b/i
+_EXISTS: /exists\b/i
+NAME: /[\w@$][\w@$.-]*/
+BARE: /[^\s"'“”\u2018\u2019()\[\],=<>]+/
+QUOTED: /"[^"]*"|'[^']*'|“[^”]*”|\u2018[^\u2019]*\u2019/
+%ignore /\s+/
+"""
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class ConditionError(ValueError):
+    """The text is not a condition. The message says where."""
+
+
+class Facts:
+    """A case's values by field name, in lower case. A name may leave out the start of the path."""
+
+    def __init__(self, fields: Iterable[tuple[str, str]], lists: Iterable[str] = ()) -> None:
+        """`lists` names fields that are known to be empty when absent."""
+        by_path: dict[str, list[str]] = defaultdict(list, {name: [] for name in lists})
+        for path, value in fields:
+            by_path[path.lower()].append(value.strip().lower())
+        self.values: dict[str, list[str]] = {}
+        depths: dict[str, int] = {}
+        # Only the shallowest fields of a name count: deeper ones may be an attacker's own JSON.
+        for path in sorted(by_path, key=lambda path: path.count(".")):
+            parts = path.split(".")
+            for start in range(len(parts)):
+                name = ".".join(parts[start:])
+                if depths.setdefault(name, len(parts)) == len(parts):
+                    self.values[name] = self.values.get(name, []) + by_path[path]
+
+
+Condition = Callable[[Facts], bool | None]
+_Test = Callable[[str], bool | None]
+
+
+@lru_cache(maxsize=1 << 13)
+def parse(text: str) -> Condition:
+    from lark import UnexpectedInput
+
+    if len(text) > MAX_CHARS:
+        raise ConditionError(f"it is over {MAX_CHARS} characters")
+    try:
+        return _build(_parser().parse(text), 0)
+    except UnexpectedInput as error:
+        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+        place = "at its end" if ended else f"at {text[error.pos_in_stream or 0 :][:25]!r}"
+        raise ConditionError(
+            f"it cannot be read {place}. Write tests such as user = bob, title contains "
+            '"two words" or ip in 10.0.0.0/8, joined by and, or and not'
+        ) from None
+
+
+@cache
+def _parser() -> Any:
+    from lark import Lark
+
+    return Lark(_GRAMMAR, start="any_of", parser="lalr")
+
+
+def _text(node: Any) -> str:
+    (token,) = node.children
+    return str(token[1:-1] if token.type == "QUOTED" else token).strip().lower()
+
+
+def _build(node: Any, depth: int) -> Condition:
+    if depth > MAX_DEPTH:
+        raise ConditionError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if node.data in ("any_of", "all_of", "negate"):
+        parts = [_build(child, depth + 1) for child in node.children]
+        if node.data == "negate":
+            return _negate(parts[0])
+        decisive = node.data == "any_of"
+        return lambda facts: _combine((part(facts) for part in parts), decisive)
+    name, rest = _text(node.children[0]), node.children[1:]
+    if node.data == "exists":
+        return lambda facts: bool(facts.values.get(name))
+    test, negated = _test(node.data, rest)
+
+    def holds(facts: Facts) -> bool | None:
+        values = facts.values.get(name)
+        return None if values is None else _combine(map(test, values), True)
+
+    return _negate(holds) if negated else holds
+
+
+def _negate(condition: Condition) -> Condition:
+    return lambda facts: None if (found := condition(facts)) is None else not found
+
+
+def _combine(results: Iterable[bool | None], decisive: bool) -> bool | None:
+    outcome: bool | None = not decisive
+    for result in results:
+        if result is None:
+            outcome = None
+        elif result == decisive:
+            return decisive
+    return outcome
+
+
+def _test(sort: str, parts: list[Any]) -> tuple[_Test, bool]:
+    """The test of one value, and whether it is negated."""
+    if sort == "between":
+        low, high = (_bound(_text(part)) for part in parts)
+        if low > high:
+            raise ConditionError(f"nothing is between {low:g} and {high:g}")
+        return lambda value: None if (n := _number(value)) is None else low <= n <= high, False
+    if sort == "among":
+        tests = [_member_test(_text(item)) for item in parts[1].children]
+        return lambda value: _combine((test(value) for test in tests), True), parts[0] is not None
+    wanted = _text(parts[1])
+    if sort == "contains":
+        if not wanted:
+            raise ConditionError("every text contains an empty one")
+        return lambda value: wanted in value, parts[0] is not None
+    if sort == "matches":
+        wildcard = re.compile(fnmatch.translate(wanted.replace("[", "[[]")))
+        return lambda value: bool(wildcard.match(value)), parts[0] is not None
+    sign = " ".join(parts[0].lower().split())
+    if sign in _ORDERS:
+        limit = _bound(wanted)
+        return (
+            lambda value: None if (n := _number(value)) is None else _ORDERS[sign](n, limit),
+            False,
+        )
+    return _equals(wanted), sign in ("!=", "is not")
+
+
+def _equals(wanted: str) -> _Test:
+    # A float cannot tell long ids apart.
+    number = _number(wanted) if len(wanted) < 16 else None
+    return lambda value: value == wanted or (number is not None and _number(value) == number)
+
+
+def _member_test(wanted: str) -> _Test:
+    if not re.fullmatch(r"(?=.*[.:])[\da-f.:]+/\d+", wanted):
+        return _equals(wanted)
+    try:
+        network = ipaddress.ip_network(wanted, strict=False)
+    except ValueError:
+        raise ConditionError(f"{wanted} is not a network") from None
+    return lambda value: None if (address := _address(value)) is None else address in network
+
+
+@lru_cache(maxsize=1 << 12)
+def _address(value: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(value.partition(":")[0] if value.count(":") == 1 else value)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _number(text: str) -> float | None:
+    try:
+        return number if math.isfinite(number := float(text)) else None
+    except ValueError:
+        return None
+
+
+def _bound(text: str) -> float:
+    if (number := _number(text)) is None:
+        raise ConditionError(f"{text!r} is not a number")
+    return number

@@ -1,0 +1,195 @@
+import json
+
+import pytest
+import xlsxwriter
+
+from support import alert, answer, decided, distinct, label_all, triage
+
+SHEET = """Corrections, week 12
+Alert ID;Analyst Verdict;Notes;Rule;When
+c1;False Positive;;A spray with no successful login is benign;title contains spray and successes = 0
+c2;TP;;A spray that ends in a login is an attack;title contains spray and successes > 0
+"""
+
+
+def spray(number, successes):
+    return alert(
+        number,
+        "Password spray",
+        successes=successes,
+        user=f"user{number}",
+        source=f"203.0.113.{number}",
+    )
+
+
+def states(workspace):
+    return [(rule.text, rule.state) for rule in workspace.rules.list()]
+
+
+def test_one_import_teaches_both_sides_of_a_spray(any_database, open_workspace, server, tmp_path):
+    server.reply = lambda request: answer("benign" if request.repeat else "malicious")
+    workspace = open_workspace(server.member(runs=2))
+    workspace.add([spray(1, 0), spray(2, 1), spray(3, 0), spray(4, 3)])
+    workspace.run()
+    before, calls = decided(workspace), len(server.requests)
+    (tmp_path / "sheet.csv").write_text(SHEET)
+    dry = workspace.feedback.import_file(tmp_path / "sheet.csv", dry_run=True)
+    assert (dry.labels, len(dry.rules), decided(workspace), states(workspace)) == (2, 2, before, [])
+    done = workspace.feedback.import_file(tmp_path / "sheet.csv")
+    assert len(server.requests) == calls
+    workspace.add([spray(5, 0), spray(6, 1)])
+    workspace.run()
+    found = [
+        (decided(workspace)[f"c{n}"].verdict, decided(workspace)[f"c{n}"].decided_by)
+        for n in range(3, 7)
+    ]
+    assert found == [("benign", "rule"), ("malicious", "rule")] * 2
+    assert workspace.feedback.import_file(tmp_path / "sheet.csv").unchanged == 2
+    workspace.feedback.undo(done.number)
+    assert {case_id: decided(workspace)[case_id] for case_id in before} == before
+    assert {state for _, state in states(workspace)} == {"retired"}
+    assert workspace.feedback.import_file(tmp_path / "sheet.csv").labels == 2
+    assert decided(workspace)["c3"].decided_by == "rule"
+
+
+def test_an_unsafe_or_unproven_dismissal_stays_a_draft(workspace):
+    workspace.add([spray(1, 0), spray(2, 1)])
+    done = workspace.feedback.import_file(
+        [
+            {"id": "c1", "verdict": "FP", "rule": "Too wide", "when": "title contains spray"},
+            {"id": "c1", "verdict": "FP", "rule": "Unproven", "when": "host = printer"},
+            {"id": "c2", "verdict": "TP", "rule": "Broken", "when": "host =="},
+            {"rule": "Plain words"},
+        ],
+        activate=lambda work: True,
+    )
+    assert states(workspace) == [
+        ("Too wide", "draft"),
+        ("Unproven", "draft"),
+        ("Plain words", "active"),
+    ]
+    assert [saved.held for saved in done.rules][:2] == [
+        "it would dismiss labelled attacks (c2)",
+        "no labelled case matches it",
+    ]
+    assert "record 3: the label is used, but not the rule" in str(done.rejections[0])
+
+
+COMMENTS = [
+    {"id": "c0", "verdict": "benign", "comment": "This is our weekly vulnerability scanner."},
+    {"id": "c1", "verdict": "benign", "comment": "weekly vulnerability scan from our scanner"},
+    {"id": "c2", "verdict": "benign", "comment": "The backup job has an expired password."},
+    {"id": "c3", "verdict": "malicious", "comment": "This is our weekly vulnerability scanner."},
+    {"id": "c4", "verdict": "benign", "comment": "False positive"},
+]
+
+
+def test_comments_become_drafts_with_similar_ones_merged(workspace):
+    workspace.add(distinct(6))
+    workspace.feedback.import_file(COMMENTS)
+    expected = [
+        ("draft", "benign", ["c0", "c1"]),
+        ("draft", "benign", ["c2"]),
+        ("draft", "malicious", ["c3"]),
+    ]
+    assert [(rule.state, rule.verdict, rule.cases) for rule in workspace.rules.list()] == expected
+    assert (workspace.rules.get(1).text, workspace.rules.get(1).worded_by) == (
+        COMMENTS[0]["comment"],
+        None,
+    )
+    later = workspace.feedback.import_file([COMMENTS[1] | {"id": "c5"}])
+    assert workspace.rules.get(1).cases == ["c0", "c1", "c5"]
+    workspace.feedback.undo(later.number)
+    assert [(rule.state, rule.verdict, rule.cases) for rule in workspace.rules.list()] == expected
+
+
+def test_activate_turns_on_only_the_drafts_that_pass(open_workspace, server):
+    workspace = open_workspace(server.member(runs=1))
+    label_all(workspace, [spray(9, 1)], "malicious")
+    workspace.add(distinct(3))
+    server.reply = lambda r: answer(
+        "malicious" if "spray" in r.case and "expired password" not in r.text else "benign"
+    )
+    workspace.feedback.import_file(COMMENTS[:3], activate=lambda work: True)
+    assert [state for _, state in states(workspace)] == ["active", "draft"]
+
+
+def test_a_model_may_word_the_drafts_and_is_named(open_workspace, server):
+    workspace = open_workspace(server.member())
+    workspace.add(distinct(2))
+    server.reply = lambda request: json.dumps(
+        {"rationale": "The weekly scan is benign.", "verdict": "benign"}
+    )
+    workspace.feedback.import_file(COMMENTS[:2], word_with="openai/scripted")
+    (rule,) = workspace.rules.list()
+    assert (rule.text, rule.worded_by, len(server.requests)) == (
+        "The weekly scan is benign.",
+        "openai/scripted",
+        1,
+    )
+
+
+def test_feedback_waits_for_its_case_unless_undone(workspace):
+    assert workspace.feedback.import_file([{"id": "c0", "verdict": "TP"}]).waiting == ["c0"]
+    workspace.feedback.undo(workspace.feedback.import_file([{"id": "c1", "verdict": "TP"}]).number)
+    workspace.add(distinct(2))
+    assert [decision.decided_by for decision in workspace.decisions()] == ["analyst", None]
+
+
+def test_undo_restores_the_earlier_label_and_its_recurrences(workspace):
+    label_all(workspace, [alert(0)], "malicious")
+    workspace.add([alert(1)])
+    done = workspace.feedback.import_file([{"id": "c0", "verdict": "benign"}])
+    assert decided(workspace)["c1"].status == "pending"
+    workspace.feedback.undo(done.number)
+    assert [(d.verdict, d.decided_by) for d in workspace.decisions()] == [
+        ("malicious", "analyst"),
+        ("malicious", "precedent"),
+    ]
+
+
+def test_a_growing_spreadsheet_does_not_undo_later_corrections(workspace):
+    workspace.add(distinct(2))
+    rows = [{"id": "c0", "verdict": "benign", "rule": "Old policy"}]
+    workspace.feedback.import_file(rows)
+    workspace.label("c0", "malicious", learn=False)
+    workspace.rules.retire(1)
+    workspace.feedback.import_file([*rows, {"id": "c1", "verdict": "benign"}])
+    assert [decision.verdict for decision in workspace.decisions()] == ["malicious", "benign"]
+    assert states(workspace) == [("Old policy", "retired")]
+
+
+@pytest.mark.parametrize(
+    "word", ["FP", "fp", "False Positive", "benign_positive", "BenignPositive", " Benign "]
+)
+def test_verdict_spellings(open_workspace, word):
+    workspace = open_workspace()
+    workspace.add(distinct(1))
+    workspace.feedback.import_file(
+        [{"Case ID": "c0", "AI verdict": "malicious", "Disposition": word}]
+    )
+    assert decided(workspace)["c0"].verdict == "benign"
+
+
+def test_a_workbook_with_its_own_words_by_the_command(open_workspace, tmp_path):
+    workspace = open_workspace()
+    workspace.add([{"id": number, "title": f"Kind {number}"} for number in (101, 102, 103)])
+    with xlsxwriter.Workbook(tmp_path / "sheet.xlsx") as book:
+        sheet = book.add_worksheet("March")
+        rows = [
+            ["Our corrections"],
+            [],
+            ["Ticket", "Call"],
+            [101, "Noise"],
+            [102, "TP"],
+            [103, "Closed"],
+        ]
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 1, row)
+    options = ["--column", "id=Ticket", "--column", "verdict=Call", "--map", "noise=benign"]
+    result = triage(workspace.folder, "feedback", "import", tmp_path / "sheet.xlsx", *options)
+    assert result.returncode == 1
+    assert "sheet March, row 6: 'Closed' is not a verdict" in result.stderr
+    assert [decision.verdict for decision in workspace.decisions()] == ["benign", "malicious", None]
+    assert "2 labels withdrawn" in triage(workspace.folder, "feedback", "undo", 1).stdout
+    assert json.loads(triage(workspace.folder, "feedback", "list", "--json").stdout)[0]["undone_by"]

@@ -1,0 +1,142 @@
+"""Records from tables as people save them: any usual delimiter, titles above, empty rows, XLSX."""
+
+import csv
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from triage.cases.record import HEAD_LINES, MAX_DOCUMENT_CHARS, MAX_RECORD_CHARS, Record, Rejection
+from triage.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_HEADING = re.compile(r'\s*|(?=.*\w)[^"\n\t;|]+')
+
+_Rows = Iterator[tuple[str, list[str]] | Rejection]
+
+
+def read_table(name: str, head: list[str], lines: Iterable[str]) -> Iterator[Record | Rejection]:
+    csv.field_size_limit(MAX_RECORD_CHARS)
+    try:
+        delimiter, above = _layout(head)
+    except csv.Error as error:
+        raise InputError(f"{name}: {error}") from None
+    return _rows(_split(name, lines, delimiter), above)
+
+
+def _split(name: str, lines: Iterable[str], delimiter: str) -> _Rows:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        first = reader.line_num + 1
+        try:
+            yield f"{name}, line {first}", next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            lost = (
+                f"line {first}"
+                if reader.line_num == first
+                else f"lines {first} to {reader.line_num}"
+            )
+            yield Rejection(f"{name}, {lost}", f"a quote is not closed properly ({error})")
+
+
+def read_workbook(path: Path) -> Iterator[Record | Rejection]:
+    """Each visible sheet, read as the table that saving it as CSV would give."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MAX_DOCUMENT_CHARS:
+                raise InputError(
+                    f"{path}: over {MAX_DOCUMENT_CHARS >> 20} MB unpacked. Save it as CSV."
+                )
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        shown = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        ]
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in shown
+        }
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: not a workbook that can be read ({error})") from None
+    for name, rows in sheets.items():
+        cells = ([_cell_text(cell) for cell in row] for row in rows)
+        head = list(islice(cells, HEAD_LINES))
+        above = _rows_above_header([row for row in head if any(map(str.strip, row))])
+        numbered = enumerate(chain(head, cells), 1)
+        yield from _rows(((f"{path}, sheet {name}, row {n}", row) for n, row in numbered), above)
+
+
+def _cell_text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
+    header: list[str] = []
+    for row in rows:
+        if isinstance(row, Rejection):
+            yield row
+            continue
+        place, cells = row[0], [cell.strip() for cell in row[1]]
+        if not any(cells) or cells == header:
+            continue
+        if not header:
+            if above == 0:
+                header = cells
+                _check_header(place, header)
+            above -= 1
+        elif any(cells[len(header) :]):
+            cause = f"{len(cells)} cells under {len(header)} headings; put quotes around text"
+            yield Rejection(place, cause)
+        else:
+            # Cells under no heading keep their place as a name, unless they only number the rows.
+            names = (key or f"column {n}" for n, key in enumerate(header, 1))
+            pairs = islice(zip(names, cells, strict=False), int(not header[0]), None)
+            yield Record(place, {key: cell for key, cell in pairs if cell})
+
+
+def _layout(head: list[str]) -> tuple[str, int]:
+    """The delimiter, and how many filled rows stand above the header."""
+    layouts = []
+    for delimiter in _DELIMITERS:
+        rows = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+        filled = [row for row in rows if any(map(str.strip, row))]
+        width, above = _usual_width(filled), _rows_above_header(filled)
+        fits = width > 1 and len(filled[above]) >= width
+        headings = fits and all(map(_HEADING.fullmatch, filled[above]))
+        agreeing = sum(len(row) == width for row in filled)
+        layouts.append(((fits, headings, agreeing - above, width), delimiter, above))
+    (fits, *_), delimiter, above = max(layouts, key=lambda layout: layout[0])
+    return (delimiter, above) if fits else (",", 0)
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    """Among equally common widths, that of the earliest row which is not a mere title."""
+    widths = [len(row) for row in rows]
+    return max(sorted(widths, key=lambda width: width == 1), key=widths.count, default=0)
+
+
+def _rows_above_header(rows: list[list[str]]) -> int:
+    """The header is the first row that names over half of the columns in use."""
+    width = _usual_width(rows)
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    fullest = max((n for n, row in zip(filled, rows, strict=True) if len(row) == width), default=0)
+    for place, row in enumerate(rows):
+        if (
+            2 * filled[place] > fullest
+            and len(row) >= fullest
+            and not row[0].startswith(("sep=", "# "))
+        ):
+            return place
+    return 0
+
+
+def _check_header(place: str, header: list[str]) -> None:
+    for heading in header:
+        if heading and header.count(heading) > 1:
+            raise InputError(f"{place}: two columns are headed {heading!r}. Rename one.")

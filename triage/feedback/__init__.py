@@ -1,0 +1,1 @@
+"""Analysts' feedback: verdicts become labels, rules become rules, and comments become drafts."""

@@ -1,0 +1,77 @@
+"""What each rule has done so far."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import orjson
+from sqlalchemy import Connection, String, cast, func, select
+
+from triage.rules.versions import Rule, current_rules
+from triage.store import rows_of
+from triage.store.tables import ballots, decisions, groups, labels
+
+
+@dataclass(frozen=True)
+class RuleRecord(Rule):
+    touched: int = 0
+    """Cases that its condition matches, or with none, that had it in a prompt."""
+    resolved: int = 0
+    """Splits that it decided, or that ended when it joined the prompt."""
+    overruled: int = 0
+    """Cases that it touched and an analyst labelled otherwise."""
+
+
+def records(connection: Connection) -> list[RuleRecord]:
+    rules = current_rules(connection)
+    touched: Counter[int] = Counter()
+    resolved: Counter[int] = Counter()
+    overruled: Counter[int] = Counter()
+    outcome = (*decisions.c["decided_by", "verdict"], labels.c.machine_verdict)
+
+    matching = cast(groups.c.rules, String)
+    query = (
+        select(matching, *outcome, func.count())
+        .select_from(decisions)
+        .join(groups, groups.c.key == decisions.c.group_key)
+    )
+    query = query.outerjoin(labels, labels.c.pk == decisions.c.label_pk).where(matching != "[]")
+    for numbers, source, verdict, _, count in rows_of(
+        connection, query.group_by(matching, *outcome)
+    ):
+        for number in orjson.loads(numbers):
+            touched[number] += count
+            resolved[number] += count * (source == "rule" and rules[number].verdict == verdict)
+            overruled[number] += count * (
+                source == "analyst" and rules[number].verdict not in (None, verdict)
+            )
+
+    prompt = (cast(ballots.c.rules, String), cast(ballots.c.new_rules, String))
+    newest = (
+        select(func.max(ballots.c.pk))
+        .where(ballots.c.follows.is_(None))
+        .group_by(ballots.c.case_pk)
+    )
+    query = (
+        select(*prompt, *outcome, func.count())
+        .select_from(ballots)
+        .join(decisions, decisions.c.case_pk == ballots.c.case_pk)
+    )
+    query = query.outerjoin(labels, labels.c.pk == decisions.c.label_pk).where(
+        ballots.c.pk.in_(newest), prompt[0] != "[]"
+    )
+    for shown, new, source, verdict, machine, count in rows_of(
+        connection, query.group_by(*prompt, *outcome)
+    ):
+        for rule in (rules[number] for number, _ in orjson.loads(shown)):
+            if not rule.when:
+                touched[rule.id] += count
+                resolved[rule.id] += count * (
+                    source == "committee" and rule.id in orjson.loads(new)
+                )
+                overruled[rule.id] += count * (
+                    machine not in (None, verdict) and rule.verdict in (None, machine)
+                )
+    return [
+        RuleRecord(**vars(r), touched=touched[n], resolved=resolved[n], overruled=overruled[n])
+        for n, r in rules.items()
+    ]

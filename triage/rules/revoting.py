@@ -1,0 +1,132 @@
+"""Tests a rule that acts only through the prompt: the nearest cases, voted on with and without."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection, select
+
+from memory import semantic
+from memory.conditions import parse
+from memory.pattern import digest
+from triage.briefing import Briefing
+from triage.cases.case import load_cases
+from triage.committee.ballots import Poll, look_up
+from triage.committee.runner import Runner, Work
+from triage.deciding.docket import Docket
+from triage.deciding.policy import Tally
+from triage.deciding.retrieval import Retrieval
+from triage.deciding.ruling import scan
+from triage.errors import TriageError
+from triage.rules.trial import Trial, remember_dismissals
+from triage.rules.versions import Rule
+from triage.store import Row
+from triage.store.tables import decisions
+
+Approve = Callable[[Work], bool]
+"""Is shown the calls and cost, and says whether to go ahead."""
+
+# Of each verdict and of the queue, so that rare attacks are tested too.
+NEAREST_OF_EACH = 8
+_CANDIDATES_OF_EACH = 5000
+
+
+def revote(
+    docket: Docket, retrieval: Retrieval, runner: Runner, trials: Sequence[Trial], approve: Approve
+) -> None:
+    """Fill in the trials from the committee's votes, if their cost is approved."""
+    briefing = Briefing(docket.database, docket.config)
+    plans = [_plan(docket, retrieval, briefing, trial.rule) for trial in trials]
+    polls = list(
+        {poll.key: poll for plan in plans for _, _, pair in plan for poll in pair}.values()
+    )
+    runner.estimate(polls)
+    if runner.work.calls and not approve(runner.work):
+        return
+    runner.work = Work()
+    runner.hold(polls, lambda poll, complete: None, in_full=True)
+    for member, why in runner.work.stopped.items():
+        raise TriageError(f"{member}: {why}")
+    verdicts = docket.config.task.verdicts
+    with docket.writing() as connection:
+        for trial, plan in zip(trials, plans, strict=True):
+            trial.revoted = len(plan)
+            dismissed = []
+            for case_id, row, pair in plan:
+                before, after = (_tally(connection, runner, poll) for poll in pair)
+                was, now = (
+                    max(reversed(verdicts), key=Counter(t.verdicts).__getitem__)
+                    for t in (before, after)
+                )
+                if row.label_pk is None:
+                    trial.clears += bool(after.agreed and not before.agreed)
+                elif after.agreed == row.verdict:
+                    trial.agrees.append(case_id)
+                    trial.fixes += [case_id] * (before.agreed != row.verdict)
+                elif verdicts.index(now) < min(
+                    verdicts.index(row.verdict), verdicts.index(was)
+                ) or (_dismisses(after, row.verdict, verdicts) and not before.agreed):
+                    dismissed.append(case_id)
+                elif now != row.verdict == was:
+                    trial.breaks.append(case_id)
+            trial.breaks += dismissed
+            trial.dismissed_attacks = sorted({*trial.dismissed_attacks, *dismissed})
+            remember_dismissals(connection, trial.rule, dismissed)
+
+
+def _dismisses(tally: Tally, label: str, verdicts: Sequence[str]) -> bool:
+    return tally.agreed is not None and verdicts.index(tally.agreed) < verdicts.index(label)
+
+
+def _tally(connection: Connection, runner: Runner, poll: Poll) -> Tally:
+    (ballot,) = look_up(connection, [poll], runner.panel, runner.all_seats)
+    tally = Tally(tuple(filter(None, ballot.answers.values())), len(runner.all_seats))
+    if not tally.quorum:
+        raise TriageError("Too many votes failed to test the rule. Check with `triage doctor`.")
+    return tally
+
+
+def _plan(
+    docket: Docket, retrieval: Retrieval, briefing: Briefing, rule: Rule
+) -> list[tuple[str, Row, list[Poll]]]:
+    rows = _nearest(docket, retrieval, rule)
+    with docket.database.reading() as connection:
+        loaded = load_cases(connection, [row.case_pk for row in rows])
+    entry = semantic.Rule(rule.id, 0, rule.text, rule.verdict, rule.when)
+    plan = []
+    for row in rows:
+        asked = briefing.question(loaded[row.case_pk])
+        rest = [other for other in asked.rules if other.number != rule.id]
+        pair = (replace(asked, rules=rest), replace(asked, rules=[*rest, entry]))
+        plan.append((asked.case.id, row, [Poll(digest("rule test", q.key), q) for q in pair]))
+    return plan
+
+
+def _nearest(docket: Docket, retrieval: Retrieval, rule: Rule) -> list[Row]:
+    query = select(*decisions.c["case_pk", "pattern", "verdict", "label_pk"]).order_by(
+        decisions.c.case_pk.desc()
+    )
+    sorts = [
+        (decisions.c.decided_by == "analyst") & (decisions.c.verdict == v)
+        for v in docket.config.task.verdicts
+    ]
+    sorts.append((decisions.c.lane == "disagreement") & decisions.c.label_pk.is_(None))
+    with docket.database.reading() as connection:
+        pools = [
+            connection.execute(query.where(sort).limit(_CANDIDATES_OF_EACH)).all() for sort in sorts
+        ]
+        if rule.when:
+            matching = {row.pk for row, facts in scan(connection) if parse(rule.when)(facts)}
+            pools = [[row for row in pool if row.case_pk in matching] for pool in pools]
+    if not (keys := {row.pattern for pool in pools for row in pool}):
+        return []
+    retrieval.embed_missing(keys)
+    (meaning,) = retrieval.embed([rule.text])
+    nearness = {
+        key: float(v @ meaning) for key, (_, v) in retrieval.stored(keys).items() if v is not None
+    }
+    chosen = []
+    for pool in pools:
+        one_of_each = {row.pattern: row for row in pool}.values()
+        chosen += sorted(one_of_each, key=lambda row: -nearness[row.pattern])[:NEAREST_OF_EACH]
+    return chosen

@@ -1,0 +1,100 @@
+"""The one way by which a rule is stored, and the guard on its activation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection
+
+from triage.deciding.docket import Docket
+from triage.rules.trial import Trial, try_rules
+from triage.rules.versions import Rule, append, current_rules
+
+_IDS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Saved:
+    rule: Rule
+    """As it now stands."""
+    changed: bool
+    held: str | None = None
+    """Why it did not take effect as asked."""
+    trial: Trial | None = None
+
+
+def save_rules(
+    docket: Docket, connection: Connection, wanted: Sequence[Rule], cautious: bool = False
+) -> list[Saved]:
+    """Store new rules (id 0) and changes to known ones, and re-decide the cases that they bear on.
+
+    If `cautious`, a conditional dismissal must also match a labelled case, and oppose no rule.
+    """
+    config = docket.config
+    known = current_rules(connection)
+    by_meaning = {rule.meaning: rule for rule in known.values() if rule.state != "retired"}
+    wanted = [_merged(rule.checked(config.task), by_meaning) for rule in wanted]
+    to_try = {
+        place: r
+        for place, r in enumerate(wanted)
+        if r.state == "active" and _takes_effect(r, known.get(r.id))
+    }
+    trials = dict(zip(to_try, try_rules(connection, config, list(to_try.values())), strict=True))
+    results = []
+    for place, rule in enumerate(wanted):
+        # An earlier rule of this batch may have said the same.
+        rule, trial = _merged(rule, by_meaning), trials.get(place)
+        old = known.get(rule.id)
+        held = (
+            _objection(trial, cautious and rule.verdict == config.task.dismissal) if trial else None
+        )
+        if held:
+            # A bad edit leaves the rule that works in force.
+            rule = old if old and old.state == "active" else replace(rule, state="draft")
+        changed = old is None or _content(rule) != _content(old)
+        rule = append(connection, rule) if changed or old is None else old
+        known[rule.id] = by_meaning[rule.meaning] = rule
+        results.append(Saved(rule, changed, held, trial))
+    docket.decide(connection)
+    return results
+
+
+def _merged(rule: Rule, by_meaning: dict[str, Rule]) -> Rule:
+    """A new rule that a known one already states becomes a change to that one."""
+    if rule.id or rule.state == "retired" or (same := by_meaning.get(rule.meaning)) is None:
+        return rule
+    return replace(
+        same,
+        state="active" if "active" in (rule.state, same.state) else "draft",
+        expires=rule.expires or (same.expires if same.in_force else None),
+        override=rule.override or same.override,
+        cases=list(dict.fromkeys([*same.cases, *rule.cases])),
+        author=rule.author,
+        origin=rule.origin,
+    )
+
+
+def _takes_effect(rule: Rule, old: Rule | None) -> bool:
+    return old is None or not old.in_force or old.meaning != rule.meaning
+
+
+def _content(rule: Rule) -> tuple[object, ...]:
+    return (
+        rule.text,
+        rule.verdict,
+        rule.when,
+        rule.expires,
+        rule.state,
+        rule.override,
+        list(rule.cases),
+    )
+
+
+def _objection(trial: Trial, cautious: bool) -> str | None:
+    if (attacks := trial.dismissed_attacks) and not trial.rule.override:
+        more = f" and {len(attacks) - _IDS_NAMED} more" if attacks[_IDS_NAMED:] else ""
+        return f"it would dismiss labelled attacks ({', '.join(attacks[:_IDS_NAMED])}{more})"
+    if cautious and trial.rule.when and not trial.agrees:
+        return "no labelled case matches it"
+    if cautious and trial.conflicts:
+        return f"it contradicts rule {trial.conflicts[0]}"
+    return None

@@ -1,0 +1,141 @@
+"""A rule as it is stored. Each change is a new version, and old versions are kept."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from sqlalchemy import Connection, func, select
+
+from memory import semantic
+from memory.conditions import ConditionError, Facts, parse
+from memory.pattern import digest
+from triage.cases.case import Case
+from triage.cases.fields import storable
+from triage.config import Config
+from triage.errors import InputError
+from triage.store import Row
+from triage.store.tables import rule_versions
+from triage.task import Task, spelling
+
+State = Literal["draft", "active", "retired"]
+MAX_RULE_CHARS = 4000
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    verdict: str | None = None
+    when: str | None = None
+    expires: datetime | None = None
+    state: State = "active"
+    author: str = ""
+    """Who wrote this version."""
+    cases: Sequence[str] = ()
+    """The ids of the cases that it came from."""
+    override: str | None = None
+    """Why it is active, though it would dismiss a labelled attack."""
+    worded_by: str | None = None
+    """The model that wrote the text, if it is not in an analyst's words."""
+    id: int = 0
+    version: int = 0
+    key: str = ""
+    """Names the rule in exported files, whatever its id in a workspace."""
+    origin: int | None = None
+    """The feedback import that wrote this version."""
+    written_at: datetime = field(default_factory=_now)
+
+    @property
+    def in_force(self) -> bool:
+        return self.state == "active" and (self.expires is None or self.expires > _now())
+
+    @property
+    def standing(self) -> str:
+        return "expired" if self.state == "active" and not self.in_force else self.state
+
+    @property
+    def meaning(self) -> str:
+        """The same for two rules that differ only in letter case, spaces or a full stop."""
+        text = " ".join(self.text.casefold().split()).rstrip(".")
+        return digest(text, self.verdict or "", " ".join((self.when or "").casefold().split()))
+
+    def checked(self, task: Task) -> "Rule":
+        """Tidied, or an `InputError` that says what is wrong with it."""
+        text, when = storable(self.text).strip(), storable(self.when or "").strip() or None
+        if not spelling(text) or len(text) > MAX_RULE_CHARS:
+            raise InputError(f"A rule needs a text, of at most {MAX_RULE_CHARS} characters.")
+        try:
+            if when:
+                parse(when)
+        except ConditionError as error:
+            raise InputError(f"The condition {(when or '')[:200]!r} is wrong: {error}.") from None
+        verdict = task.verdict(self.verdict) if self.verdict else None
+        override = storable(self.override or "").strip() or None
+        return replace(
+            self,
+            text=text,
+            when=when,
+            verdict=verdict,
+            override=override,
+            author=storable(self.author),
+        )
+
+
+def _rule(row: Row) -> Rule:
+    return Rule(**{column.name: getattr(row, column.name) for column in fields(Rule)})
+
+
+def all_versions(connection: Connection) -> list[Rule]:
+    return list(
+        map(_rule, connection.execute(select(rule_versions).order_by(*rule_versions.primary_key)))
+    )
+
+
+def current_rules(connection: Connection) -> dict[int, Rule]:
+    return {rule.id: rule for rule in all_versions(connection)}
+
+
+def find_rule(connection: Connection, number: int) -> Rule:
+    if number not in (rules := current_rules(connection)):
+        raise InputError(f"There is no rule {number}. `triage rules list` shows them all.")
+    return rules[number]
+
+
+def append(connection: Connection, rule: Rule) -> Rule:
+    """Store the next version of a rule, or with id 0 the first of a new one."""
+    number = rule.id or (connection.scalar(select(func.max(rule_versions.c.id))) or 0) + 1
+    newest = connection.scalar(
+        select(func.max(rule_versions.c.version)).where(rule_versions.c.id == number)
+    )
+    key = rule.key or digest(rule.meaning, str(number))[:10]
+    rule = replace(
+        rule,
+        id=number,
+        version=(newest or 0) + 1,
+        key=key,
+        cases=list(rule.cases),
+        written_at=_now(),
+    )
+    connection.execute(rule_versions.insert(), vars(rule))
+    return rule
+
+
+def book_of(rules: Iterable[Rule], config: Config) -> semantic.RuleBook:
+    entries = [
+        semantic.Rule(r.id, r.version, r.text, r.verdict, r.when) for r in rules if r.in_force
+    ]
+    return semantic.RuleBook(entries, config.memory.rule_tokens)
+
+
+def facts_of(case: Case, related_titles: Iterable[str] = ()) -> Facts:
+    """What a condition can test: the case's fields, its `id` and `title`, and `related` titles."""
+    own = [
+        ("id", case.id),
+        ("title", case.title),
+        *(("related", title) for title in related_titles),
+    ]
+    return Facts([*(pair for pair in own if pair[1]), *case.fields], lists=["related"])
