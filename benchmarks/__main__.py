@@ -1,9 +1,10 @@
 """python -m benchmarks DATA [NAME...]"""
 
+import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks import bound, live, quality, runner, scale
+from benchmarks import bound, live, quality, reading, runner, scale
 
 BENCHMARKS = {
     "budget": quality.budget,
@@ -18,10 +19,17 @@ BENCHMARKS = {
     "commands": scale.command_times,
     "peers": runner.against_peers,
     "eval-memory": runner.eval_memory,
+    "rules": scale.rule_selection,
+    "vendors": reading.vendor_files,
+    "ingest": reading.ingest,
 }
 
 if len(sys.argv) < 2 or not set(sys.argv[2:]) <= BENCHMARKS.keys():
     sys.exit(f"Usage: {__doc__}\nNames: {' '.join(BENCHMARKS)}")
-for name in sys.argv[2:] or BENCHMARKS:
-    print(f"\n# {name}", flush=True)
-    BENCHMARKS[name](Path(sys.argv[1]).resolve())
+if len(names := sys.argv[2:] or list(BENCHMARKS)) == 1:
+    print(f"\n# {names[0]}", flush=True)
+    BENCHMARKS[names[0]](Path(sys.argv[1]).resolve())
+else:
+    # A process each: a child's peak memory counts its parent's.
+    for name in names:
+        subprocess.run([sys.executable, "-m", "benchmarks", sys.argv[1], name], check=True)

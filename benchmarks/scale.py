@@ -15,8 +15,10 @@ from sqlalchemy import select
 from benchmarks.common import TRIAGE, fresh, records, scratch, timed, triage, truth_of, write_lines
 from memory.embedding import embed
 from triage import Workspace
-from triage.config import MemoryConfig
+from triage.cases.reading import Reader
+from triage.config import Config, MemoryConfig
 from triage.deciding.recall import Recall
+from triage.rules.versions import Rule, book_of, facts_of
 from triage.store import chunks, update_each
 from triage.store.tables import decisions, patterns
 
@@ -140,3 +142,31 @@ def command_times(data: Path) -> None:
                 result = triage(folder, *arguments)
                 results.append(f"{name} {result.seconds:.1f} s, {result.megabytes:.0f} MB")
             print(f"{count:,} cases: {'; '.join(results)}", flush=True)
+
+
+def rule_selection(data: Path) -> None:
+    cases = [item.case for item in Reader(Config()).read_all(data / "ait-398" / "cases.jsonl")]
+    rng, words = (
+        random.Random(0),
+        sorted({w for case in cases for w in case.title.split() if w.isalpha()}),
+    )
+    rules = [
+        Rule(
+            " ".join(rng.sample(words, 12)),
+            when=f"title contains '{rng.choice(words)}' and srcip in 10.{n % 256}.0.0/16"
+            if n % 2
+            else None,
+            id=n + 1,
+        )
+        for n in range(1000)
+    ]
+    book = book_of(rules, Config())
+    for _ in ("loading", "measuring"):
+        seconds = []
+        for case in cases:
+            start = time.perf_counter()
+            book.select(" ".join(value for _, value in case.fields), book.matching(facts_of(case)))
+            seconds.append(time.perf_counter() - start)
+    print(
+        f"1,000 rules, half with conditions: {np.percentile(seconds, 95) * 1e3:.1f} ms a case at p95"
+    )

@@ -4,11 +4,13 @@ import json
 import os
 import tomllib
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from triage.cases.sources import Source, Sources
 from triage.errors import InputError
 from triage.task import DEFAULT_TASK, Task, shipped_tasks
 
@@ -82,18 +84,33 @@ class MemoryConfig(_Section):
     related_minutes: int = Field(default=30, ge=1)
     seed: int = 0
 
+    @property
+    def window(self) -> float:
+        return self.related_minutes * 60.0
+
 
 class Config(_Section):
     max_calls_per_day: int = Field(default=10_000, ge=0)
     task: Task = Field(default_factory=lambda: Task.model_validate({}))
     committee: tuple[MemberConfig, ...] = ()
     memory: MemoryConfig = MemoryConfig()
+    source: tuple[Source, ...] = ()
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.source)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         titles = [member.title for member in self.committee]
         if twice := [title for title in titles if titles.count(title) > 1]:
             raise ValueError(f"two members are called {twice[0]!r}; give each its own `name`")
+        for source in self.source:
+            if not source.recognise:
+                raise ValueError(f"the source {source.name} needs a field to `recognise` it by")
+            for meaning in source.meanings.values():
+                if not self.task.recognise(meaning):
+                    raise ValueError(f"{meaning!r}, in the source {source.name}, is not a verdict")
         return self
 
 

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import get_args
+from typing import Any, get_args
 
 import orjson
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, Select, case, func, select
 
 from triage.cases.case import headline, reference
+from triage.cases.sources import SEVERITIES
 from triage.deciding.policy import Lane
 from triage.errors import InputError
 from triage.store import Row, chunks, rows_of
@@ -35,6 +36,9 @@ class Decision:
     """Names this very revision, wherever an id is taken."""
     serial: int
     """Its place in the order of adding."""
+    severity: str | None
+    cursor: int = field(compare=False)
+    """Its place in the order of changing."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,9 @@ class Totals:
 
 
 _DECISIONS = select(
-    *cases.c["pk", "id", "source", "revision", "title", "time"],
+    *cases.c["pk", "id", "source", "revision", "title", "time", "severity"],
     case((cases.c.title == "", cases.c.content)).label("untitled"),
-    *decisions.c["verdict", "status", "lane", "decided_by", "reason"],
+    *decisions.c["verdict", "status", "lane", "decided_by", "reason", "changed"],
 ).join(decisions)
 # Twins are one item. A conflict of labels and a spot check are each about one case.
 _ALONE = decisions.c.label_pk.is_not(None) | (decisions.c.lane == "spot-check")
@@ -68,7 +72,9 @@ def _decision(row: Row) -> Decision:
     title = row.title or headline(orjson.loads(row.untitled))
     outcome = (row.verdict, row.status, row.lane, row.decided_by, row.reason)
     ref = reference(row.source, row.id, row.revision)
-    return Decision(row.id, *outcome, title, row.time, row.source, row.revision, ref, row.pk)
+    origin = (row.source, row.revision, ref, row.pk)
+    severity = row.severity and SEVERITIES[row.severity - 1]
+    return Decision(row.id, *outcome, title, row.time, *origin, severity, row.changed)
 
 
 def blinded(decision: Decision) -> Decision:
@@ -89,7 +95,15 @@ def load_decisions(connection: Connection, pks: list[int]) -> dict[int, Decision
 
 
 def all_decisions(connection: Connection, after: int) -> Iterator[Decision]:
-    query = _DECISIONS.where(cases.c.pk > after).order_by(cases.c.pk)
+    return _stream(connection, _DECISIONS.where(cases.c.pk > after).order_by(cases.c.pk))
+
+
+def changed_decisions(connection: Connection, since: int, limit: int | None) -> Iterator[Decision]:
+    query = _DECISIONS.where(decisions.c.changed > since).order_by(decisions.c.changed)
+    return _stream(connection, query.limit(limit))
+
+
+def _stream(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Decision]:
     with connection.execute(query.execution_options(yield_per=200)) as rows:
         yield from map(_decision, rows)
 

@@ -15,7 +15,7 @@ from triage.committee.runner import Runner
 from triage.committee.seats import recorded_panel
 from triage.deciding.decide import OTHER_REVISIONS
 from triage.deciding.docket import Docket
-from triage.deciding.related import Related
+from triage.deciding.related import Related, kinds_of
 from triage.deciding.retrieval import Retrieval
 from triage.deciding.tallies import Round, load_rounds
 from triage.deciding.trust import use_panel
@@ -87,9 +87,8 @@ def consult_committee(
                         for r in question.rules
                         if seen is not None and r.number not in seen
                     ]
-                    yield Poll(
-                        digest(str(pk), follows or "", question.key), question, pk, follows, new
-                    )
+                    key = digest(str(pk), follows or "", question.key)
+                    yield Poll(key, question, pk, follows, new, kinds_of(subject.related))
 
     def hold(step: str, subjects: list[_Subject], second: bool) -> None:
         if dry_run:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,10 +11,11 @@ from sqlalchemy import Connection
 
 from triage import explaining, listing, running
 from triage.background import Background
-from triage.cases.case import DEFAULT_SOURCE, find_case
+from triage.cases.case import find_case
+from triage.cases.dispositions import History
 from triage.cases.intake import Added, add_cases, check_source
-from triage.cases.reading import Incoming, read_cases
-from triage.cases.records import Input, Rejection
+from triage.cases.reading import Item, Reader
+from triage.cases.records import Input, name_of
 from triage.committee.allowance import Allowance
 from triage.committee.recorded import Recorded
 from triage.committee.runner import Runner, Work
@@ -75,15 +75,20 @@ class Workspace:
         self.feedback = FeedbackDesk(self, self._docket)
         self._learner = Background(self.learn)
 
-    def add(self, *inputs: Input, source: str = DEFAULT_SOURCE) -> Added:
-        """Store the cases in these files, or lists of records."""
-        check_source(source)
-        return self.store(
-            chain.from_iterable(read_cases(i, source, self.config.task) for i in inputs)
-        )
+    def add(self, *inputs: Input, source: str | None = None, labels: bool = False) -> Added:
+        """Store the cases in these files, folders or lists of records.
 
-    def store(self, cases: Iterable[Incoming | Rejection]) -> Added:
-        added = add_cases(self.database, cases, self.progress)
+        With `labels`, the dispositions that analysts gave them become one feedback import.
+        """
+        history = History()
+        added = self.store(Reader(self.config, check_source(source), labels).read(*inputs), history)
+        if rows := history.rows():
+            name = ", ".join(map(name_of, inputs))
+            added.labels = self.feedback.import_file(rows, name=name, drafts=False).labels
+        return added
+
+    def store(self, cases: Iterable[Item], history: History | None = None) -> Added:
+        added = add_cases(self.database, cases, history or History(), self.progress)
         self.feedback.apply_held()
         return added
 
@@ -184,10 +189,20 @@ class Workspace:
         self._docket.apply_expiries()
         return explaining.explain(self._docket, self.retrieval, id)
 
+    def decision(self, id: str) -> listing.Decision:
+        with self._reading() as connection:
+            pk = find_case(connection, id)
+            return listing.load_decisions(connection, [pk])[pk]
+
     def decisions(self, after: int = 0) -> Iterator[listing.Decision]:
         """Every decision whose `serial` is above `after`, in the order of adding."""
         with self._reading() as connection:
             yield from listing.all_decisions(connection, after)
+
+    def changes(self, since: int = 0, limit: int | None = None) -> Iterator[listing.Decision]:
+        """The decisions whose `cursor` is above `since`, in the order of changing."""
+        with self._reading() as connection:
+            yield from listing.changed_decisions(connection, since, limit)
 
     def totals(self) -> listing.Totals:
         with self._reading() as connection:

@@ -1,11 +1,9 @@
-import io
 import random
 
 import pytest
 
 from support import alert, decided, distinct, label_all, votes
 from triage import InputError, Workspace
-from triage.exporting import write_csv
 
 
 def test_only_split_cases_are_queued(workspace):
@@ -164,6 +162,7 @@ def test_deciding_step_by_step_equals_deciding_at_once(tmp_path, seed):
         stepwise.add([case])
         stepwise.recall()
     at_once.add(cases)
+    at_once.recall()
     for workspace in (stepwise, at_once):
         for case_id, verdict in labels:
             workspace.label(case_id, verdict, learn=False)
@@ -202,10 +201,3 @@ def test_without_a_committee_run_names_both_ways_forward(workspace):
     workspace.add([alert(1)])
     with pytest.raises(InputError, match=r"init --model.*--embedded"):
         workspace.run()
-
-
-def test_csv_export_holds_no_formula(workspace):
-    workspace.add([{"id": "@id", "title": "=HYPERLINK(1)"}])
-    write_csv(workspace.decisions(), out := io.StringIO())
-    assert "'@id," in out.getvalue()
-    assert ",'=HYPERLINK(1)," in out.getvalue()

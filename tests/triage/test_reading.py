@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triage import InputError
-from triage.cases.reading import read_cases
+from triage.cases.reading import Reader
 from triage.cases.records import Record, Rejection, read_records
 from triage.cases.times import read_time
 from triage.config import Config
 
-TASK = Config().task
+READER = Reader(Config())
 RECORDS = [
     {"id": "1", "time": "2026-10-24T10:02:11Z", "title": "Café, closed", "user": {"name": "ann"}},
     {"id": "2", "time": "2026-10-02T10:00:00Z", "title": "Scan", "user": {"name": "bob"}},
@@ -29,10 +29,7 @@ SEMICOLONS += "2;02.10.2026 10:00;Scan;bob\r\n"
 def read(tmp_path, content):
     path = tmp_path / "input"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [
-        item if isinstance(item, Rejection) else item.case
-        for item in read_cases(path, "default", TASK)
-    ]
+    return [item if isinstance(item, Rejection) else item.case for item in READER.read(path)]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +57,7 @@ def read(tmp_path, content):
     ],
 )
 def test_every_form_gives_the_same_cases(tmp_path, content):
-    expected = [(i.case.id, i.case.content_hash) for i in read_cases(RECORDS, "default", TASK)]
+    expected = [(i.case.id, i.case.content_hash) for i in READER.read(RECORDS)]
     cases = read(tmp_path, content)
     assert [(case.id, case.content_hash) for case in cases] == expected
     assert (cases[0].title, cases[0].time) == (
@@ -122,7 +119,7 @@ def test_earlier_verdicts_are_set_aside_and_evidence_is_kept():
         "assignee": "ann",
     }
     leaks["details"] = json.dumps({"LastVerdict": "Malicious", "comment": "fine", "port": 22})
-    (item,) = read_cases([evidence | leaks], "default", TASK)
+    (item,) = READER.read([evidence | leaks])
     assert item.case.content == evidence | {"details": {"port": 22}}
     assert json.loads(item.original) == evidence | leaks
 

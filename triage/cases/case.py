@@ -12,7 +12,6 @@ from triage.errors import InputError
 from triage.store import Row, chunks
 from triage.store.tables import cases
 
-DEFAULT_SOURCE = "default"
 _HEADLINE_CHARS = 100
 
 
@@ -30,6 +29,8 @@ class Case:
     """The record without its id, title, time and dispositions."""
     content_hash: str
     revision: int = 1
+    severity: int | None = None
+    """From 1 (informational) to 5 (critical)."""
 
     @property
     def ref(self) -> str:
@@ -56,7 +57,8 @@ CASE_COLUMNS = [column for column in cases.c if column.name not in ("original", 
 
 def case_from(row: Row) -> Case:
     content = orjson.loads(row.content)
-    return Case(row.id, row.source, row.title, row.time, content, row.content_hash, row.revision)
+    facts = (row.content_hash, row.revision, row.severity)
+    return Case(row.id, row.source, row.title, row.time, content, *facts)
 
 
 def load_cases(connection: Connection, pks: list[int]) -> dict[int, Case]:

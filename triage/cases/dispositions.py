@@ -1,72 +1,94 @@
-"""Sets aside anyone's earlier verdict on a case, so that no model or memory can copy it."""
+"""The verdicts that analysts gave in another product, for `add --labels`."""
 
-import re
-from functools import lru_cache
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
-import orjson
-
-from triage.cases.fields import plain_name
+from triage.cases.case import Case
+from triage.cases.hiding import WORKFLOW_WORDS
+from triage.cases.paths import first_text, texts_at, values_at
+from triage.cases.sources import Source, holds
+from triage.cases.times import read_time
 from triage.task import Task, spelling
 
-_ALWAYS = re.compile(
-    r"verdict(id|s)?$|^(ground)?truth$|comments?$|^analyst|^assigne|^assignedto|^determination$"
-    r"|^(closed|resolved|acknowledged)(at|by|time|date|datetime)$|^automatedtriage|^triage"
-    r"|^is(malicious|benign|attack|(true|false)positive)$|workflow|^classificationreason$"
-)
-_AT_THE_TOP = {"label", "labels", "disposition", "notes", "note", "reviewer", "rationale"}
-# These names also hold evidence (`status: 404`, `classification: Trojan`), so the value decides.
-_BY_VALUE = re.compile(r"(label|class|classification|disposition|resolution|status|state|tags)$")
-_WORKFLOW = {"new", "open", "closed", "resolved", "inprogress", "acknowledged", "dismissed"}
-_WORKFLOW |= {"suppressed", "archived", "escalated", "reopened", "underreview", "undetermined"}
-_JUDGEMENT = re.compile(r"(true|false|benign)positive|informationalexpectedactivity")
-_MAX_DEPTH = 200
+_NO_VERDICT = WORKFLOW_WORDS | {"", "unknown", "unknownfuturevalue", "none", "other", "unassigned"}
+_NO_VERDICT |= {"duplicate", "duplicated", "ignored", "indeterminate", "active"}
 
 
-@lru_cache(maxsize=1 << 14)
-def _treatment(key: str, top: bool) -> Literal["hide", "inspect", "keep"]:
-    # A flattened column such as `alert.verdict` is judged as its nested form would be.
-    names = [plain_name(part) for part in key.split(".")]
-    if any(_ALWAYS.search(name) for name in names) or (top and plain_name(key) in _AT_THE_TOP):
-        return "hide"
-    return "inspect" if _BY_VALUE.search(names[-1]) else "keep"
+@dataclass(frozen=True)
+class Disposition:
+    verdict: str | None
+    unknown: str | None
+    """A value that may be a verdict, but is not known as one."""
+    analyst: str
+    updated: float | None
+    covers: list[str]
+    """The ids of an incident's alerts."""
+    follows: str
+    """The id of the incident that an alert was judged in."""
 
 
-def evidence_only(record: dict[str, Any], task: Task) -> dict[str, Any]:
-    """A copy of the record without dispositions, workflow fields and analysts' comments."""
-
-    def is_disposition(value: Any) -> bool:
-        if not isinstance(value, str) or len(value) > 80:
-            return False
-        word = spelling(value)
-        return word in _WORKFLOW or bool(_JUDGEMENT.match(word) or task.recognise(value))
-
-    def clean(value: Any, depth: int) -> Any:
-        if depth > _MAX_DEPTH:
-            return None
-        if isinstance(value, str):
-            value = _decoded(value)
-        if isinstance(value, list):
-            return [clean(item, depth + 1) for item in value]
-        if not isinstance(value, dict):
-            return value
-        kept = {}
-        for key, inner in value.items():
-            treatment = _treatment(key, depth == 0)
-            if treatment == "inspect" and isinstance(inner, list):
-                inner = [item for item in inner if not is_disposition(item)]
-            if treatment == "keep" or (treatment == "inspect" and not is_disposition(inner)):
-                kept[key] = clean(inner, depth + 1)
-        return kept
-
-    return dict(clean(record, 0))
+def disposition_of(
+    record: dict[str, Any], source: Source, task: Task, day_first: Callable[[], bool | None]
+) -> Disposition:
+    verdict, unknown = _verdict(record, source, task)
+    updated = read_time(first_text(record, source.updated)[1], day_first)
+    return Disposition(
+        verdict,
+        unknown,
+        first_text(record, source.analyst)[1] or f"{source.name} export",
+        updated.timestamp() if updated else None,
+        [case_id for path in source.covers for case_id in texts_at(record, path)],
+        first_text(record, source.follows)[1],
+    )
 
 
-def _decoded(text: str) -> Any:
-    """JSON held in a string, as CSV exports have it, is opened so that it is searched too."""
-    if text[:2] in ('{"', "[{", '["', "{\n", "{\r", "[\n", "[\r", "{ ", "[ "):
-        try:
-            return orjson.loads(text)
-        except orjson.JSONDecodeError:
-            pass
-    return text
+def _verdict(record: dict[str, Any], source: Source, task: Task) -> tuple[str | None, str | None]:
+    if any(holds(test, record) for test in source.unless):
+        return None, None
+    meanings = {spelling(word): meaning for word, meaning in source.meanings.items()}
+    for path in source.label:
+        words, free_text = texts_at(record, path), path.endswith("tags")
+        found = {task.recognise(meanings.get(spelling(word), word)) for word in words} - {None}
+        if found:
+            return (found.pop(), None) if len(found) == 1 else (None, " and ".join(words))
+        if values_at(record, path) and not free_text:
+            # The first field that is filled has the last word: a tag may be older than it.
+            silent = _NO_VERDICT | set(map(spelling, source.not_labels))
+            return None, next((word for word in words if spelling(word) not in silent), None)
+    return None, None
+
+
+@dataclass
+class History:
+    """Gathers the dispositions of stored cases, and joins incidents to their alerts."""
+
+    unknown: Counter[str] = field(default_factory=Counter)
+    _latest: dict[str, tuple[Case, int, Disposition]] = field(default_factory=dict)
+
+    def note(self, case: Case, revision: int, found: Disposition) -> None:
+        if found.unknown:
+            self.unknown[found.unknown[:60]] += 1
+        # A table of incidents gains a row at each update, and only the last one holds.
+        key = f"{case.source}:{case.id}" + ("" if found.updated else f"@{revision}")
+        known = self._latest.get(key)
+        if known and (known[2].updated or 0) > (found.updated or 0):
+            return
+        if found.verdict or found.follows or found.updated:
+            self._latest[key] = Case(case.id, case.source, "", None, {}, ""), revision, found
+
+    def rows(self) -> list[dict[str, str]]:
+        """As rows of feedback. A case's own verdict goes before that of its incident."""
+        judged = {(c.source, c.id): d for c, _, d in self._latest.values() if d.verdict}
+        labels: dict[str, Disposition] = {}
+        for case, revision, found in self._latest.values():
+            for case_id in found.covers if found.verdict else ():
+                if (case.source, case_id) not in judged:
+                    labels[f"{case.source}:{case_id}"] = found
+            if given := found if found.verdict else judged.get((case.source, found.follows)):
+                labels[f"{case.source}:{case.id}@{revision}"] = given
+        return [
+            {"id": ref, "verdict": found.verdict or "", "analyst": found.analyst}
+            for ref, found in labels.items()
+        ]

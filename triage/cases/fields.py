@@ -7,6 +7,8 @@ from typing import Any
 from triage.task import spelling
 
 Field = tuple[str, str]
+ID_NAMES = ("id", "caseid", "alertid", "reviewid", "uuid")
+"""How files of votes and feedback name a case."""
 
 plain_name = lru_cache(maxsize=1 << 14)(spelling)
 

@@ -2,21 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 from sqlalchemy import Connection, func, select
 
-from triage.cases.reading import Incoming
+from triage.cases.dispositions import History
+from triage.cases.reading import Incoming, Item
 from triage.cases.records import Rejection
+from triage.cases.sources import SOURCE_NAME
+from triage.deciding.outcomes import CHANGES
 from triage.errors import InputError
 from triage.progress import Progress
-from triage.store import Database, chunks
+from triage.store import Database, count_up
 from triage.store.tables import cases, decisions
 
 _MAX_LISTED = 100
+_BATCH, _BATCH_BYTES = 2000, 16 << 20
 
 
 @dataclass
@@ -27,55 +32,79 @@ class Added:
     rejected: int = 0
     rejections: list[Rejection] = field(default_factory=list)
     """The first hundred."""
+    labels: int = 0
+    unknown_dispositions: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {n: getattr(self, n) for n in ("added", "duplicates", "skipped", "rejected")}
 
 
-def check_source(source: str) -> str:
-    if not re.fullmatch(r"[\w.-]{1,60}", source):
+def check_source(source: str | None) -> str | None:
+    if source is not None and not re.fullmatch(SOURCE_NAME, source):
         raise InputError(f"The source {source!r} may hold only letters, digits, '.', '_' and '-'.")
     return source
 
 
 def add_cases(
-    database: Database, items: Iterable[Incoming | Rejection], progress: Progress
+    database: Database, items: Iterable[Item], history: History, progress: Progress
 ) -> Added:
-    result = Added()
-    for chunk in chunks(items):
+    result = Added(unknown_dispositions=history.unknown)
+    for chunk in _batches(items):
         rejections = [item for item in chunk if isinstance(item, Rejection)]
         incoming = [item for item in chunk if isinstance(item, Incoming)]
         with database.writing() as connection:
-            added = _store(connection, incoming)
+            added = _store(connection, incoming, history)
         result.added += added
         result.duplicates += len(incoming) - added
         result.rejected += len(rejections)
+        result.skipped += len(chunk) - len(incoming) - len(rejections)
         result.rejections += rejections[: _MAX_LISTED - len(result.rejections)]
-        progress("Reading", result.added + result.duplicates + result.rejected, None)
+        progress("Reading", sum(result.counts.values()), None)
     return result
 
 
-def _store(connection: Connection, incoming: list[Incoming]) -> int:
-    query = select(cases.c.source, cases.c.id, cases.c.content_hash)
+def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item.original) if isinstance(item, Incoming) else 0
+        if len(batch) == _BATCH or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _store(connection: Connection, incoming: list[Incoming], history: History) -> int:
+    query = select(*cases.c["source", "id", "content_hash", "revision"])
     stored = connection.execute(query.where(cases.c.id.in_({item.case.id for item in incoming})))
-    known = set(map(tuple, stored))
-    revisions = Counter(key[:2] for key in known)
+    known = {(row.source, row.id, row.content_hash): row.revision for row in stored}
+    revisions = Counter({key[:2]: known[key] for key in sorted(known, key=known.__getitem__)})
     last_pk = connection.scalar(select(func.max(cases.c.pk))) or 0
     now = datetime.now(UTC)
-    case_rows, decision_rows = [], []
+    case_rows: list[dict[str, Any]] = []
+    decision_rows: list[dict[str, Any]] = []
     for item in incoming:
         case = item.case
-        if (case.source, case.id, case.content_hash) in known:
+        key = (case.source, case.id, case.content_hash)
+        if new := key not in known:
+            known[key] = revisions[key[:2]] = revisions[key[:2]] + 1
+        if item.disposition:
+            history.note(case, known[key], item.disposition)
+        if not new:
             continue
-        known.add((case.source, case.id, case.content_hash))
-        revisions[case.source, case.id] += 1
         last_pk += 1
         case_rows.append(
             {
                 "pk": last_pk,
                 "id": case.id,
                 "source": case.source,
-                "revision": revisions[case.source, case.id],
+                "revision": known[key],
                 "content_hash": case.content_hash,
                 "title": case.title,
                 "time": case.time,
+                "severity": case.severity,
                 "added_at": now,
                 "content": orjson.dumps(case.content).decode(),
                 "original": item.original.decode(),
@@ -90,12 +119,17 @@ def _store(connection: Connection, incoming: list[Incoming]) -> int:
                 "reason": "No run has looked at this case yet.",
                 "contradicted": False,
                 "overrules": False,
+                "surprised": False,
+                "parked": False,
+                "acknowledged": False,
                 "unseen": True,
                 "loose": True,
                 "stale": True,
             }
         )
     if case_rows:
+        for number, row in enumerate(decision_rows, count_up(connection, CHANGES, len(case_rows))):
+            row["changed"] = number
         connection.execute(cases.insert(), case_rows)
         connection.execute(decisions.insert(), decision_rows)
     return len(case_rows)

@@ -107,5 +107,5 @@ def record_of(place: str, value: Any) -> Record | Rejection:
             )
             orjson.dumps(value)
         except (TypeError, ValueError, RecursionError):
-            return Rejection(place, "not JSON values, or nested more than 254 levels deep")
+            return Rejection(place, "not JSON values, or nested too deeply")
     return Record(place, value)

@@ -5,6 +5,7 @@ from typing import Any
 
 MAX_RECORD_CHARS = 8 << 20
 MAX_DOCUMENT_CHARS = 512 << 20
+MAX_DEPTH = 100
 # A file's layout is told from this many of its lines.
 HEAD_LINES = 50
 

@@ -5,13 +5,15 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from pathlib import Path
+from typing import BinaryIO
 
 from triage.cases.record import HEAD_LINES, MAX_DOCUMENT_CHARS, MAX_RECORD_CHARS, Record, Rejection
 from triage.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _HEADING = re.compile(r'\s*|(?=.*\w)[^"\n\t;|]+')
+_NAME = re.compile(r"(?:[^\W\d]|@)[\w.@/-]*(?: [\w\[\]()]+){0,2}")
+_USUAL_HEADINGS = {"id", "title", "text", "time", "timestamp"}
 
 _Rows = Iterator[tuple[str, list[str]] | Rejection]
 
@@ -23,6 +25,24 @@ def read_table(name: str, head: list[str], lines: Iterable[str]) -> Iterator[Rec
     except csv.Error as error:
         raise InputError(f"{name}: {error}") from None
     return _rows(_split(name, lines, delimiter), above)
+
+
+def has_header(head: list[str]) -> bool:
+    """Whether lines are a table. Prose has commas too, but its parts do not look like names."""
+    try:
+        delimiter, above = _layout(head)
+        rows = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+        filled = [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))]
+    except csv.Error:
+        return False
+    header = filled[above] if filled else []
+    if any(cell.lower() in _USUAL_HEADINGS for cell in header):
+        return True
+    return (
+        len(header) > 1
+        and all(_NAME.fullmatch(cell) for cell in header if cell)
+        and (delimiter != "," or any(" " not in cell for cell in header if cell))
+    )
 
 
 def _split(name: str, lines: Iterable[str], delimiter: str) -> _Rows:
@@ -42,18 +62,18 @@ def _split(name: str, lines: Iterable[str], delimiter: str) -> _Rows:
             yield Rejection(f"{name}, {lost}", f"a quote is not closed properly ({error})")
 
 
-def read_workbook(path: Path) -> Iterator[Record | Rejection]:
+def read_workbook(path: str, file: BinaryIO) -> Iterator[Record | Rejection]:
     """Each visible sheet, read as the table that saving it as CSV would give."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_DOCUMENT_CHARS:
                 raise InputError(
                     f"{path}: over {MAX_DOCUMENT_CHARS >> 20} MB unpacked. Save it as CSV."
                 )
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
         shown = [
             sheet.name
             for sheet in book.sheets_metadata

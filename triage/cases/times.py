@@ -1,6 +1,7 @@
 """Reads a time in the spellings that products and spreadsheets use. No offset means UTC."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -25,20 +26,22 @@ def day_comes_first(text: str) -> bool | None:
     return int(match[1]) > 12
 
 
-def read_time(text: str, day_first: bool | None = None) -> datetime | None:
-    """The time that `text` spells, or None if it is not a whole date."""
+def read_time(text: str, order: Callable[[], bool | None] = lambda: None) -> datetime | None:
+    """The time that `text` spells, if a whole date. In doubt, `order` says if the day is first."""
     with suppress(ValueError, OverflowError):
         if _NUMBER.fullmatch(text) and len(text) != len("yyyymmdd"):
             return _from_number(float(text))
         return _in_utc(datetime.fromisoformat(text))
-    slashed = _SLASHED.match(text)
-    open_order = day_first is None and day_comes_first(text) is None
-    if slashed and open_order and int(slashed[1]) != int(slashed[3]):
+    slashed, day_first = _SLASHED.match(text), day_comes_first(text)
+    in_doubt = slashed and day_first is None and int(slashed[1]) != int(slashed[3])
+    if in_doubt and (day_first := order()) is None:
         raise AmbiguousDate(text)
     # Dots are only ever used with the day first; a year in front, only with the month next.
-    day_first = bool((slashed and day_first) or re.match(r"\d\d?\.", text))
+    day_first = bool(day_first or re.match(r"\d\d?\.", text))
     with suppress(ValueError, OverflowError):
         # dateutil fills in what is missing, so a partial date shows up as two different answers.
+        # Kibana writes an @ between the date and the time.
+        text = text.replace(" @ ", " ")
         first, second = (
             parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))

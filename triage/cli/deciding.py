@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.output import AsJson, counted, dollars, opened, say, say_problems, show, show_json
+from triage.cli.output import (
+    AsJson,
+    counted,
+    dollars,
+    given,
+    opened,
+    say,
+    say_problems,
+    show,
+    show_json,
+)
 
 if TYPE_CHECKING:
     from triage.cases.intake import Added
@@ -16,7 +26,12 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Source = Annotated[str, typer.Option(help="Keeps these ids apart from another product's.")]
+Source = Annotated[
+    str | None, typer.Option(help="Keeps these ids apart. The default is the product's name.")
+]
+Labels = Annotated[
+    bool, typer.Option("--labels", help="Take analysts' dispositions in the files as labels.")
+]
 Votes = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Use these recorded votes; call no model.")
 ]
@@ -32,20 +47,19 @@ MaxCost = Annotated[
 @commands.command()
 def add(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="JSON, JSON Lines, CSV or XLSX.")],
-    source: Source = "default",
+    files: Annotated[list[Path], typer.Argument(help="Files or folders of cases; - is stdin.")],
+    source: Source = None,
+    labels: Labels = False,
     as_json: AsJson = False,
 ) -> None:
     """Store cases."""
     with opened(context) as workspace:
-        added = workspace.add(*files, source=source)
+        added = workspace.add(*map(given, files), source=source, labels=labels)
     if as_json:
-        show_json(
-            {name: getattr(added, name) for name in ("added", "duplicates", "skipped", "rejected")}
-        )
+        show_json(added.counts | ({"labels": added.labels} if labels else {}))
     else:
         show(_describe_added(added))
-    say_problems(added.rejections, added.rejected)
+    _say_unused(added)
     raise typer.Exit(_status(added))
 
 
@@ -60,14 +74,15 @@ def run(
     ] = False,
     dry_run: DryRun = False,
     max_cost: MaxCost = None,
-    source: Source = "default",
+    source: Source = None,
+    labels: Labels = False,
 ) -> None:
     """Add cases, then decide all that are open."""
     with opened(context) as workspace:
-        added = workspace.add(*files or (), source=source)
+        added = workspace.add(*map(given, files or ()), source=source, labels=labels)
         if files:
             say(_describe_added(added))
-            say_problems(added.rejections, added.rejected)
+            _say_unused(added)
         if _status(added) == 2:
             raise typer.Exit(2)
         warn_of_embedded(workspace, embedded, votes)
@@ -94,7 +109,19 @@ def _status(added: "Added") -> int:
 def _describe_added(added: "Added") -> str:
     known = counted(added.duplicates, "duplicate")
     unused = f"{added.skipped:,} skipped, {added.rejected:,} rejected"
-    return f"Added {counted(added.added, 'case')} ({known}, {unused})."
+    labels = f" and {counted(added.labels, 'label')}" if added.labels else ""
+    return f"Added {counted(added.added, 'case')}{labels} ({known}, {unused})."
+
+
+def _say_unused(added: "Added") -> None:
+    say_problems(added.rejections, added.rejected)
+    say_problems(
+        [
+            f"The disposition {word!r} ({counted(n, 'case')}) is not a known verdict, so is no "
+            "label. To make it one, add it to [task.synonyms] in triage.toml, and add again."
+            for word, n in added.unknown_dispositions.most_common()
+        ]
+    )
 
 
 def warn_of_embedded(workspace: "Workspace", embedded: bool, votes: Path | None) -> None:

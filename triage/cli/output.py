@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from triage.cases.records import Input
     from triage.workspace import Workspace
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -83,6 +85,20 @@ def some(ids: Sequence[object]) -> str:
     return ", ".join(map(str, ids[:_MAX_PROBLEMS_SHOWN])) + (
         f" and {more:,} more" if more > 0 else ""
     )
+
+
+def given(path: Path) -> "Input":
+    """A file named on the command line, where `-` is stdin."""
+    if str(path) != "-":
+        return path
+    from shutil import copyfileobj
+    from tempfile import TemporaryFile
+
+    from triage.cases.records import Upload
+
+    copy = TemporaryFile()  # noqa: SIM115
+    copyfileobj(sys.stdin.buffer, copy)
+    return Upload("stdin", copy)
 
 
 def counted(number: int, noun: str) -> str:

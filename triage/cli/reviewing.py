@@ -13,6 +13,7 @@ from triage.cli.output import AsJson, counted, opened, say, show, show_json, sho
 
 if TYPE_CHECKING:
     from triage.explaining import Explanation, Vote
+    from triage.listing import Decision
 
 commands = typer.Typer()
 
@@ -111,14 +112,30 @@ def _print_explanation(found: "Explanation") -> None:
 
 
 @commands.command()
-def export(context: typer.Context, format: Literal["jsonl", "csv"] = "jsonl") -> None:
-    """Print every decision."""
-    from triage.exporting import WRITERS
+def export(
+    context: typer.Context,
+    format: Literal["jsonl", "csv", "ocsf"] = "jsonl",
+    since: Annotated[
+        int | None,
+        typer.Option(min=0, max=1 << 62, metavar="CURSOR", help="Only what changed after it."),
+    ] = None,
+) -> None:
+    """Print every decision, or those that changed since a cursor."""
+    from triage.exporting import write_decisions
+
+    cursor = since or 0
+
+    def noted(decision: "Decision") -> "Decision":
+        nonlocal cursor
+        cursor = max(cursor, decision.cursor)
+        return decision
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     with opened(context) as workspace:
-        WRITERS[format](workspace.decisions(), sys.stdout)
+        found = workspace.decisions() if since is None else workspace.changes(since)
+        write_decisions(map(noted, found), format, workspace.config.task, sys.stdout)
+    say(f"For later changes: --since {cursor}")
 
 
 @commands.command()

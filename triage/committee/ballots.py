@@ -27,6 +27,8 @@ class Poll:
     follows: str | None = None
     new_rules: Sequence[int] = ()
     """The rules that were not in the prompt when the case last split."""
+    related: Sequence[str] = ()
+    """The kinds of the related alerts in the prompt."""
 
 
 @dataclass
@@ -70,7 +72,11 @@ def open_ballots(
     with database.writing() as connection:
         found = look_up(connection, polls, panel, seats)
         reopened = {"panel": panel, "seats": seats, "closed": False, "opened_at": now}
-        changes = {b.pk: {"opened_at": now} if b.finished else reopened for b in found if b.pk}
+        changes = {
+            b.pk: ({"opened_at": now} if b.finished else reopened) | {"related": [*b.poll.related]}
+            for b in found
+            if b.pk
+        }
         update_each(connection, ballots, changes)
         if new := {ballot.poll.key: ballot for ballot in found if not ballot.pk}:
             rows = [_ballot_row(ballot.poll) | reopened for ballot in new.values()]
@@ -90,6 +96,7 @@ def _ballot_row(poll: Poll) -> dict[str, Any]:
         "recorded": False,
         "rules": [[rule.number, rule.version] for rule in poll.question.rules],
         "new_rules": list(poll.new_rules),
+        "related": list(poll.related),
         "precedents": [[p.case_pk, p.verdict, p.similarity] for p in poll.question.precedents],
     }
 

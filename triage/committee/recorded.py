@@ -9,8 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from triage.cases.fields import text_of
-from triage.cases.reading import ID_NAMES
+from triage.cases.fields import ID_NAMES, text_of
 from triage.cases.records import Input, Rejection, name_of, read_records
 from triage.committee.ballots import mark_voted
 from triage.committee.seats import recorded_panel
@@ -146,7 +145,7 @@ def _store(
         update_each(
             connection,
             ballots,
-            {pk: {"seats": sorted(seats[pk]), "opened_at": now} for pk in changed},
+            {pk: {"seats": sorted(seats[pk]), "opened_at": now, "related": None} for pk in changed},
         )
     mark_voted(connection, filter(None, owners.values()))
     return set(pks.values())

@@ -9,12 +9,15 @@ from sqlalchemy import Connection, select
 from memory.semantic import RuleBook
 from triage.cases.case import reference
 from triage.config import Config
+from triage.deciding.outcomes import store_decisions
 from triage.deciding.policy import Evidence, route
+from triage.deciding.related import Related
+from triage.deciding.reopening import NewAlerts, unknown_to
 from triage.deciding.ruling import overruling_labels
 from triage.deciding.spot_checks import Candidate, draw
 from triage.deciding.tallies import Round, Rounds, load_rounds
 from triage.deciding.trust import current_panel, trusted_sources
-from triage.store import Row, chunks, update_each
+from triage.store import Row, chunks
 from triage.store.tables import IS_PRECEDENT, cases, decisions, groups, patterns
 
 # Precedents within this similarity of the nearest must agree, to back a second round.
@@ -24,9 +27,9 @@ _SPOT_CHECK_REASON = "It was drawn at random, to check the machine's decisions."
 
 EVIDENCE_ROWS = (
     select(
-        *decisions.c["case_pk", "pattern", "group_key", "label_pk", "day", "drawn"],
-        *groups.c["rules", "opinion", "objects", "reliable"],
-        *patterns.c["recurs", "twin_label"],
+        *decisions.c["case_pk", "pattern", "group_key", "label_pk", "day", "drawn", "moment"],
+        *groups.c["rules", "related", "opinion", "objects", "reliable"],
+        *patterns.c["recurs", "twin_label", "familiar", "novel"],
         *cases.c["source", "id", "revision"],
     )
     .join(groups, groups.c.key == decisions.c.group_key)
@@ -42,7 +45,7 @@ def decide_stale(connection: Connection, config: Config, book: RuleBook, limit: 
     if unlabelled := [row for row in rows if row.label_pk is None]:
         for pk, decision in _decide(connection, config, book, unlabelled).items():
             changes[pk] |= decision
-    update_each(connection, decisions, changes)
+    store_decisions(connection, changes)
     return len(rows)
 
 
@@ -61,6 +64,8 @@ def gather(
             rules=book.verdicts(row.rules),
             overruling_label=overruling.get(row.pattern),
             recurrence=row.recurs,
+            can_revote=not any(ballot.recorded for ballot in rounds[key].first.ballots),
+            novel=bool(row.novel) and row.recurs is None,
             votes=rounds[key].first.tally,
             second_votes=rounds[key].second.tally,
             precedents=_precedents_verdict(rounds[key].second, labels),
@@ -72,11 +77,26 @@ def gather(
         for key, row in by_group.items()
     }
     evidence = {row.case_pk: shared[row.group_key] for row in rows}
+    surprises = {key: _surprises(row, rounds[key].first) for key, row in by_group.items()}
+    alerts = NewAlerts(connection, config)
+    for row in rows:
+        if any(new := surprises[row.group_key]):
+            evidence[row.case_pk] = replace(
+                evidence[row.case_pk],
+                new_to_precedents=alerts.first(new[0], row.moment),
+                new_to_votes=alerts.first(new[1], row.moment),
+            )
     for pk, label in _labels_on_other_revisions(connection, evidence).items():
         # A case is never its own precedent, and never inherits its own dismissal.
         warning = None if label == config.task.dismissal else label
         evidence[pk] = replace(evidence[pk], recurrence=None, twin_label=warning)
     return evidence, rounds
+
+
+def _surprises(row: Row, first: Round) -> tuple[list[Related], list[Related]]:
+    """The related alerts that are new to the precedents, and those new to the votes."""
+    votes_saw = [ballot.related for ballot in first.ballots]
+    return unknown_to([row.familiar], row.related), unknown_to(votes_saw, row.related)
 
 
 def _decide(
@@ -104,7 +124,15 @@ def _decide(
             )
         elif (found.decided_by, found.verdict) in trusted:
             routes[pk] = replace(found, status="settled")
-    return {pk: vars(routes[pk]) | {"panel": panels.get(pk), "drawn": drawn[pk]} for pk in routes}
+    return {
+        row.case_pk: vars(routes[row.case_pk])
+        | {
+            "panel": panels.get(row.case_pk),
+            "drawn": drawn[row.case_pk],
+            "surprised": any(_surprises(row, rounds[row.group_key].first)),
+        }
+        for row in rows
+    }
 
 
 def _precedents_verdict(second: Round, labels: dict[int, str]) -> str | None:

@@ -42,7 +42,6 @@ class Docket:
         self.database, self.config = database, config
         self.recall = Recall(config.task.dismissal)
         self._ruling = Ruling(config)
-        self._window = config.memory.related_minutes * 60.0
         self._lock = threading.RLock()
 
     @contextmanager
@@ -67,7 +66,7 @@ class Docket:
         for chunk in chunks(case_pks):
             query = select(*decisions.c["case_pk", "pattern"]).where(decisions.c.case_pk.in_(chunk))
             if unfiled := [pk for pk, pattern in connection.execute(query) if pattern is None]:
-                keys = file_patterns(connection, unfiled, self._window)
+                keys = file_patterns(connection, unfiled, self.config)
                 self.recall.refresh(connection, patterns.c.key.in_(keys))
 
     def decide(self, connection: Connection) -> None:
@@ -78,7 +77,7 @@ class Docket:
     def _step(self, connection: Connection) -> int:
         self._ruling.apply(connection)
         book = self._ruling.book(connection)
-        if regrouped := regroup(connection, book, self._window, _BATCH):
+        if regrouped := regroup(connection, book, self.config.memory.window, _BATCH):
             return regrouped
         if flagged := self._ruling.flag_contradictions(connection):
             self.recall.revise(connection, flagged)
@@ -117,7 +116,9 @@ class Docket:
         """Redo whatever was derived under other settings."""
         config = self.config
         wanted = {
-            "filed under": f"{VERSION} {self._window}",
+            "filed under": digest(
+                f"{VERSION} {config.memory.window} {config.sources.entity_paths}"
+            ),
             "embedded with": config.memory.embedding_model,
             "configured panel": panel_of(config.task, config.committee),
             "decided under": digest(config.task.model_dump_json(), config.memory.model_dump_json()),
@@ -132,7 +133,7 @@ class Docket:
                 unfile_all(connection)
                 file_again = select(decisions.c.case_pk).where(decisions.c.label_pk.is_not(None))
                 for chunk in chunks(connection.scalars(file_again).all()):
-                    file_patterns(connection, chunk, self._window)
+                    file_patterns(connection, chunk, config)
             if "embedded with" in changed:
                 connection.execute(patterns.update().values(vector=None))
             if "configured panel" in changed:

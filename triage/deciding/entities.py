@@ -1,11 +1,12 @@
 """The users, hosts and addresses that a case names, found by the words in its field names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from memory.noise import name_words
 from triage.cases.fields import Field
+from triage.cases.paths import path_name
 
 _USER = re.compile(r"(?:user|account|\bupn|principal|\blogin)(?: ?name| upn| email| id)?$")
 _HOST = re.compile(r"\b(?:host|computer|device|machine|agent|workstation)(?: ?name)?$")
@@ -17,9 +18,13 @@ _NOBODY |= {"system", "local service", "network service"}
 _MAX_ENTITIES, _MAX_CHARS = 24, 120
 
 
-def entities(fields: Iterable[Field]) -> list[str]:
-    """Names such as `user alice`, `host web-1` and `address 10.0.0.5`."""
-    found = dict.fromkeys(entity for field in fields for entity in _entities(*field))
+def entities(fields: Iterable[Field], known: Mapping[str, str]) -> list[str]:
+    """Names such as `user alice` or `address 10.0.0.5`. `known` has the sources' own paths."""
+    found = dict.fromkeys(
+        entity
+        for path, value in fields
+        for entity in _entities(known.get(path_name(path), path), value)
+    )
     return list(found)[:_MAX_ENTITIES]
 
 

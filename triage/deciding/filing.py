@@ -11,14 +11,15 @@ from memory.pattern import digest, gist, pattern_key, pattern_of, substance
 from memory.semantic import RuleBook
 from triage.cases.case import load_cases
 from triage.cases.fields import storable
+from triage.config import Config
 from triage.deciding.entities import entities
-from triage.deciding.related import Related, Seen, find_related, record_sightings
+from triage.deciding.related import Related, Seen, find_related, kinds_of, record_sightings
 from triage.rules.versions import facts_of
-from triage.store import chunks, update_each, upsert
+from triage.store import Row, chunks, update_each, upsert
 from triage.store.tables import ballots, decisions, groups, mentions, patterns, sightings
 
 
-def file_patterns(connection: Connection, case_pks: list[int], window: float) -> set[str]:
+def file_patterns(connection: Connection, case_pks: list[int], config: Config) -> set[str]:
     """Give these cases their patterns, and return the patterns' keys."""
     cases = load_cases(connection, case_pks)
     fields = {pk: case.fields for pk, case in cases.items()}
@@ -30,7 +31,8 @@ def file_patterns(connection: Connection, case_pks: list[int], window: float) ->
             continue
         title = cases[pk].title
         pattern = pattern_of(title, fields[pk])
-        known[key] = Seen(0, pattern.kind, mask("", title)[:200], entities(fields[pk]))
+        names = entities(fields[pk], config.sources.entity_paths)
+        known[key] = Seen(0, pattern.kind, mask("", title)[:200], names)
         pattern_rows.append(
             {
                 "key": key,
@@ -47,7 +49,7 @@ def file_patterns(connection: Connection, case_pks: list[int], window: float) ->
     update_each(connection, decisions, {pk: {"pattern": key} for pk, key in keys.items()})
     timed = [(case.time, known[keys[pk]]) for pk, case in cases.items() if case.time]
     seen = [facts._replace(moment=time.timestamp()) for time, facts in timed]
-    record_sightings(connection, seen, window)
+    record_sightings(connection, seen, config.memory.window)
     return set(keys.values())
 
 
@@ -63,6 +65,17 @@ def _pattern_facts(connection: Connection, keys: set[str]) -> dict[str, Seen]:
     return {key: Seen(0, kind, title, names[key]) for key, kind, title in connection.execute(query)}
 
 
+def related_to(
+    connection: Connection, rows: Sequence[Row], window: float
+) -> dict[int, list[Related]]:
+    """For rows of filed decisions, each case's related alerts as they are now."""
+    timed = [row for row in rows if row.moment is not None]
+    facts = _pattern_facts(connection, {row.pattern for row in timed})
+    seen = [facts[row.pattern]._replace(moment=row.moment) for row in timed]
+    found = find_related(connection, seen, window)
+    return defaultdict(list, zip((row.case_pk for row in timed), found, strict=True))
+
+
 def regroup(connection: Connection, book: RuleBook, window: float, limit: int) -> int:
     """Put up to `limit` loose cases in their groups, and return how many there were."""
     rows = connection.execute(
@@ -72,15 +85,11 @@ def regroup(connection: Connection, book: RuleBook, window: float, limit: int) -
     ).all()
     if not rows:
         return 0
-    facts = _pattern_facts(connection, {row.pattern for row in rows})
-    timed = [row for row in rows if row.moment is not None]
-    seen = [facts[row.pattern]._replace(moment=row.moment) for row in timed]
-    found = find_related(connection, seen, window)
-    related = {row.case_pk: alerts for row, alerts in zip(timed, found, strict=True)}
+    related = related_to(connection, rows, window)
     cases = load_cases(connection, [row.case_pk for row in rows]) if book.conditional else {}
     group_rows, changes, moved = {}, {}, {}
     for row in rows:
-        alerts, case = related.get(row.case_pk, []), cases.get(row.case_pk)
+        alerts, case = related[row.case_pk], cases.get(row.case_pk)
         rules = book.matching(facts_of(case, (alert.title for alert in alerts))) if case else []
         group = _group(row.pattern, alerts, rules)
         changes[row.case_pk] = {"loose": False}
@@ -89,10 +98,17 @@ def regroup(connection: Connection, book: RuleBook, window: float, limit: int) -
             changes[row.case_pk] |= {"group_key": group["key"], "stale": True}
             moved[row.case_pk] = (row.group_key, group["key"])
     upsert(connection, groups, list(group_rows.values()))
-    update_each(connection, decisions, changes)
     # A case takes its votes along, which changes the evidence of the groups it leaves and joins.
-    voted = connection.scalars(select(ballots.c.case_pk).where(ballots.c.case_pk.in_(moved)))
-    mark_groups_stale(connection, list({key for pk in voted for key in moved[pk] if key}))
+    voted = connection.execute(
+        select(*ballots.c["pk", "case_pk", "related"], groups.c.related.label("until_now"))
+        .join(decisions, decisions.c.case_pk == ballots.c.case_pk)
+        .outerjoin(groups, groups.c.key == decisions.c.group_key)
+        .where(ballots.c.case_pk.in_(moved))
+    ).all()
+    seen = [ballot for ballot in voted if ballot.related is None and ballot.until_now is not None]
+    update_each(connection, ballots, {b.pk: {"related": kinds_of(b.until_now)} for b in seen})
+    update_each(connection, decisions, changes)
+    mark_groups_stale(connection, list({key for b in voted for key in moved[b.case_pk] if key}))
     return len(rows)
 
 

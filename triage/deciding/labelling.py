@@ -9,9 +9,14 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from triage.cases.fields import storable
+from triage.config import Config
 from triage.deciding.decide import OTHER_REVISIONS
 from triage.deciding.docket import Docket
+from triage.deciding.filing import related_to
+from triage.deciding.outcomes import store_decisions
 from triage.deciding.policy import Evidence, route
+from triage.deciding.related import kinds_of
+from triage.deciding.reopening import reconsider_neighbours
 from triage.deciding.trust import review_trust
 from triage.store import Row, chunks, update_each
 from triage.store.tables import LABEL_STANDS, cases, decisions, labels
@@ -35,7 +40,7 @@ def record_labels(docket: Docket, connection: Connection, new: Sequence[NewLabel
     stored = 0
     for chunk in chunks(new):
         docket.file(connection, [label.case_pk for label in chunk])
-        stored += _store(connection, docket.config.task.verdicts, chunk, first, first + stored)
+        stored += _store(connection, docket.config, chunk, first, first + stored)
     if stored:
         docket.recall.refresh_around(connection, first)
         review_trust(connection, docket.config)
@@ -47,12 +52,11 @@ def withdraw_labels(docket: Docket, connection: Connection, case_pks: list[int])
     """Some of these cases' labels no longer stand: go back to those that do, or to the machine."""
     for chunk in chunks(case_pks):
         histories = _histories(connection, chunk)
-        update_each(
+        store_decisions(
             connection,
-            decisions,
             {pk: _decision(histories[pk], docket.config.task.verdicts) for pk in chunk},
         )
-        _mark_dependants_stale(connection, chunk, relabelled=True)
+        _mark_dependants_stale(connection, docket.config, chunk, relabelled=True)
     docket.recall.revise(connection, case_pks)
     review_trust(connection, docket.config)
     docket.decide(connection)
@@ -99,7 +103,7 @@ def _says_nothing_new(row: _Label, history: list[_Label]) -> bool:
 
 def _store(
     connection: Connection,
-    verdicts: Sequence[str],
+    config: Config,
     new: list[NewLabel],
     batch_start: int,
     next_pk: int,
@@ -108,6 +112,7 @@ def _store(
     query = select(decisions).where(decisions.c.case_pk.in_(pks))
     before = {row.case_pk: row for row in connection.execute(query)}
     histories = _histories(connection, pks)
+    related = related_to(connection, list(before.values()), config.memory.window)
     rows: list[_Label] = []
     changes: dict[int, dict[str, Any]] = {}
     for label in new:
@@ -121,18 +126,19 @@ def _store(
             "settles": bool(
                 was and was.status == "review" and 0 < (was.label_pk or 0) < batch_start
             ),
+            "related": kinds_of(related[pk]),
             "given_at": datetime.now(UTC),
             **_machine_decision(was),
         }
         if not _says_nothing_new(row, histories[pk]):
             rows.append(row)
             histories[pk].append(row)
-            changes[pk] = _decision(histories[pk], verdicts)
+            changes[pk] = _decision(histories[pk], config.task.verdicts)
     if rows:
         connection.execute(labels.insert(), rows)
-        update_each(connection, decisions, changes)
+        store_decisions(connection, changes)
         _mark_dependants_stale(
-            connection, list(changes), any(before[pk].label_pk for pk in changes)
+            connection, config, list(changes), any(before[pk].label_pk for pk in changes)
         )
     return len(rows)
 
@@ -148,7 +154,10 @@ def _machine_decision(was: Row | None) -> dict[str, Any]:
     }
 
 
-def _mark_dependants_stale(connection: Connection, case_pks: list[int], relabelled: bool) -> None:
+def _mark_dependants_stale(
+    connection: Connection, config: Config, case_pks: list[int], relabelled: bool
+) -> None:
+    reconsider_neighbours(connection, config, case_pks)
     revisions = connection.execute(OTHER_REVISIONS.where(cases.c.pk.in_(case_pks)))
     update_each(connection, decisions, {row.other_pk: {"stale": True} for row in revisions})
     if relabelled:

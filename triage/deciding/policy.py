@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from triage.deciding.related import Related
+
+REOPENED = "Its dismissal was reopened by a later alert"
+
 Status = Literal["pending", "review", "provisional", "settled"]
 Lane = Literal["disagreement", "novel", "spot-check"]
 Source = Literal["analyst", "precedent", "committee", "memory", "rule"]
@@ -48,6 +52,11 @@ class Evidence:
     opinion: str | None = None
     opinion_objects: bool = False
     opinion_reliable: bool = False
+    new_to_precedents: Related | None = None
+    """A related alert of a kind that the dismissed precedents never had."""
+    new_to_votes: Related | None = None
+    """The same, of a kind that has come since the votes."""
+    can_revote: bool = True
 
 
 @dataclass(frozen=True)
@@ -76,14 +85,22 @@ def route(evidence: Evidence, verdicts: Sequence[str]) -> Route:
     rule, later = min(rules, default=None), evidence.overruling_label
     if rule and later and verdicts.index(later) > verdicts.index(rule):
         return _review(later, f"A rule says {rule}, but a twin has since been labelled {later}.")
-    if (known := evidence.recurrence) and not evidence.novel and rule in (None, known):
+    known = None if evidence.novel or evidence.new_to_precedents else evidence.recurrence
+    if known and rule in (None, known):
         return _decided(known, "precedent", f"It repeats what analysts have labelled {known}.")
     if not votes.quorum:
         counted = f"Only {len(votes.verdicts)} of the {votes.asked} votes asked for are valid."
-        return Route("pending", None, counted if votes.asked else "It waits for the committee.")
+        new = evidence.new_to_precedents
+        why = _reopened(new) if new else "It waits for the committee."
+        return Route("pending", None, counted if votes.asked else why)
     if agreed := votes.agreed:
-        return _unanimous(evidence, agreed, rule, dismissal=verdicts[0])
-    return _split(evidence, rule, verdicts)
+        found = _unanimous(evidence, agreed, rule, dismissal=verdicts[0])
+    else:
+        found = _split(evidence, rule, verdicts)
+    if (new := evidence.new_to_votes) and found.decided_by and found.verdict == verdicts[0]:
+        why = _reopened(new)
+        return Route("pending", None, why) if evidence.can_revote else _review(found.verdict, why)
+    return found
 
 
 def _unanimous(evidence: Evidence, agreed: str, rule: str | None, dismissal: str) -> Route:
@@ -106,7 +123,11 @@ def _split(evidence: Evidence, rule: str | None, verdicts: Sequence[str]) -> Rou
     if second and second == evidence.precedents and not _objection(evidence, second):
         return _decided(second, "memory", f"{split}, then all said {second} beside the precedents.")
     opinion = evidence.opinion
-    if opinion and evidence.opinion_reliable and not _objection(evidence, opinion):
+    # The opinion knows nothing of related alerts, so must not dismiss what the precedents cannot.
+    reliable = evidence.opinion_reliable and not (
+        evidence.new_to_precedents and opinion == verdicts[0]
+    )
+    if opinion and reliable and not _objection(evidence, opinion):
         return _decided(opinion, "memory", f"{split}, and labelled cases like it say {opinion}.")
     counts = Counter(evidence.votes.verdicts)
     majority = max(reversed(verdicts), key=lambda verdict: counts[verdict])
@@ -118,6 +139,11 @@ def _objection(evidence: Evidence, verdict: str) -> str | None:
     """The other verdict that memory holds with confidence, if any."""
     held = evidence.twin_label or (evidence.opinion if evidence.opinion_objects else None)
     return held if held != verdict else None
+
+
+def _reopened(by: Related) -> str:
+    opening = REOPENED if by.when == "after" else "It is not dismissed, for an earlier alert"
+    return f"{opening} on the same {by.entity}: {by.title or 'untitled'}."
 
 
 def _decided(verdict: str, source: Source, reason: str) -> Route:

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from memory.pattern import Pattern
 from memory.precedents import Precedent, Precedents
 from memory.recurrence import Recurrence, recurrence
-from triage.store import Row, chunks, meta_value, set_meta, update_each
+from triage.store import Row, chunks, count_up, meta_value, update_each
 from triage.store.tables import IS_PRECEDENT, decisions, labels, patterns
 
 REVISED = "precedents revised"
@@ -34,15 +34,18 @@ def labelled(
             *PATTERN_COLUMNS,
             *decisions.c["case_pk", "verdict", "label_pk"],
             IS_PRECEDENT.label("counts"),
+            labels.c.related,
             *also,
         )
+        .select_from(decisions)
         .join(patterns, patterns.c.key == decisions.c.pattern)
-        .where(decisions.c.label_pk.is_not(None), *conditions)
+        .join(labels, labels.c.pk == decisions.c.label_pk)
+        .where(*conditions)
         .order_by(decisions.c.label_pk)
     )
     for row in connection.execute(query):
         verdict = row.verdict if row.counts else None
-        yield Precedent(row.case_pk, verdict, row.label_pk, pattern_from(row)), row
+        yield Precedent(row.case_pk, verdict, row.label_pk, pattern_from(row), row.related), row
 
 
 def newest_label(connection: Connection) -> int:
@@ -70,7 +73,7 @@ class Recall:
 
     def revise(self, connection: Connection, case_pks: list[int]) -> None:
         """These cases' labels were withdrawn, or count differently: redo all that leant on them."""
-        set_meta(connection, REVISED, str(int(meta_value(connection, REVISED) or 0) + 1))
+        count_up(connection, REVISED)
         for chunk in chunks(case_pks):
             theirs = select(decisions.c.pattern).where(decisions.c.case_pk.in_(chunk))
             rows = connection.execute(
@@ -109,6 +112,11 @@ class Recall:
         same_command = self._by_command.get(pattern.command, {}).values()
         return recurrence(pattern, self._by_kind[pattern.kind], same_command, self._dismissal)
 
+    def _familiar(self, repeated: Recurrence) -> list[str]:
+        cited = {precedent.pattern for precedent in repeated.precedents}
+        kinds = (self._by_kind[p.kind].related_kinds(p.key, repeated.verdict) for p in cited)
+        return sorted(set().union(*kinds))
+
     def find(self, connection: Connection, pattern: Pattern) -> Recurrence | None:
         self._load(connection, [pattern])
         return self._find(pattern)
@@ -118,7 +126,7 @@ class Recall:
         unlabelled = select(decisions.c.case_pk).where(
             decisions.c.pattern == patterns.c.key, decisions.c.label_pk.is_(None)
         )
-        query = select(*PATTERN_COLUMNS, *patterns.c["recurs", "twin_label"])
+        query = select(*PATTERN_COLUMNS, *patterns.c["recurs", "twin_label", "familiar"])
         rows = connection.execute(query.where(which, unlabelled.exists())).all()
         found = [pattern_from(row) for row in rows]
         self._load(connection, found)
@@ -130,8 +138,10 @@ class Recall:
             )
             recurs = repeated.verdict if repeated else None
             twin_label = twins[0].verdict if twins else None
-            if (recurs, twin_label) != (row.recurs, row.twin_label):
-                changes[pattern.key] = {"recurs": recurs, "twin_label": twin_label}
+            familiar = self._familiar(repeated) if repeated and recurs == self._dismissal else None
+            if (recurs, twin_label, familiar) != (row.recurs, row.twin_label, row.familiar):
+                change = {"recurs": recurs, "twin_label": twin_label, "familiar": familiar}
+                changes[pattern.key] = change
         update_each(connection, patterns, changes)
         for keys in chunks(changes):
             connection.execute(
@@ -140,7 +150,7 @@ class Recall:
 
     def refresh_around(self, connection: Connection, first_new_label: int) -> None:
         """Refresh every pattern that the new labels can bear on."""
-        new = decisions.c.label_pk >= first_new_label
+        new, given = decisions.c.label_pk >= first_new_label, labels.alias()
         replaced = select(labels.c.pk).where(
             labels.c.case_pk == decisions.c.case_pk, labels.c.pk < decisions.c.label_pk
         )
@@ -149,13 +159,19 @@ class Recall:
                 *patterns.c["key", "kind", "command"],
                 decisions.c.verdict,
                 replaced.exists().label("replaces"),
+                given.c.related,
             )
+            .select_from(patterns)
             .join(decisions, decisions.c.pattern == patterns.c.key)
+            .join(given, given.c.pk == decisions.c.label_pk)
             .where(new)
         ).all()
         for chunk in chunks(sorted(touched, key=lambda row: row.kind), 5000):
             near = _like(chunk)
-            if len({row.verdict for row in chunk}) == 1 and not any(row.replaces for row in chunk):
+            plain = not any(
+                row.replaces or (row.related and row.verdict == self._dismissal) for row in chunk
+            )
+            if plain and len({row.verdict for row in chunk}) == 1:
                 # One more agreeing label takes no support from what already recurs.
                 twins = patterns.c.key.in_({row.key for row in chunk})
                 near &= patterns.c.recurs.is_distinct_from(chunk[0].verdict) | twins

@@ -11,13 +11,14 @@ from math import inf, nextafter
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, or_, select
 
 from triage.store import chunks, meta_value, set_meta, upsert
 from triage.store.tables import decisions, mentions, patterns, sightings
 
-# An entity in nearly all cases links nothing. A flood of a few kinds does not count.
-_UBIQUITOUS_SHARE, _UBIQUITOUS_KINDS = 0.8, 6
+# An entity links nothing if it is in this share of the cases, and this many kinds of alert: a
+# flood of a few kinds does not count, and a placeholder for "nobody" is in hundreds.
+_UBIQUITOUS = ((0.8, 6), (0.2, 100))
 _MIN_CASES_FOR_UBIQUITY = 16
 
 
@@ -38,6 +39,10 @@ class Related(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.title or 'Another alert'} ({self.when}; same {self.entity})"
+
+
+def kinds_of(related: Iterable[Sequence[str]]) -> list[str]:
+    return sorted({alert[0] for alert in related})
 
 
 _Spans = dict[tuple[int, str], dict[str, dict[str, Any]]]
@@ -143,6 +148,8 @@ def review_ubiquity(connection: Connection) -> None:
     counted = 1 << total.bit_length() - 1
     if counted < _MIN_CASES_FOR_UBIQUITY or meta_value(connection, "counted") == str(counted):
         return
+    kinds = func.count(patterns.c.kind.distinct())
+    common = ((func.count() > int(share * counted)) & (kinds >= n) for share, n in _UBIQUITOUS)
     now = set(
         connection.scalars(
             select(mentions.c.entity)
@@ -150,8 +157,7 @@ def review_ubiquity(connection: Connection) -> None:
             .join(patterns, patterns.c.key == mentions.c.pattern)
             .where(decisions.c.case_pk <= counted)
             .group_by(mentions.c.entity)
-            .having(func.count() > int(_UBIQUITOUS_SHARE * counted))
-            .having(func.count(patterns.c.kind.distinct()) >= _UBIQUITOUS_KINDS)
+            .having(or_(*common))
         )
     )
     named = select(mentions.c.pattern).where(mentions.c.entity.in_(now ^ _ubiquitous(connection)))

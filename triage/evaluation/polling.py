@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from memory.pattern import digest, gist, pattern_of
 from triage.briefing import Briefing
 from triage.cases.case import Case, headline
-from triage.cases.reading import read_all_cases
+from triage.cases.reading import Reader
 from triage.cases.records import Input, Record, name_of, read_records
 from triage.committee.ballots import Poll
 from triage.committee.recorded import Recorded, store_recorded
@@ -36,12 +36,12 @@ class Subjects:
 
     @classmethod
     def read(cls, workspace: Workspace, given: Input) -> "Subjects":
-        found = (item.case for item in read_all_cases(given, workspace.config.task))
+        found = (item.case for item in Reader(workspace.config).read_all(given))
         return cls(given, {case.id: (case.title or headline(case.content))[:200] for case in found})
 
     def cases(self, workspace: Workspace) -> Iterator[Case]:
         expected = iter(self.titles)
-        for item in read_all_cases(self.given, workspace.config.task):
+        for item in Reader(workspace.config).read_all(self.given):
             if item.case.id != next(expected, None):
                 raise InputError(f"{name_of(self.given)} changed during the evaluation.")
             yield item.case

@@ -60,6 +60,7 @@ class FeedbackDesk:
         self,
         given: Input,
         *,
+        name: str | None = None,
         analyst: str | None = None,
         columns: Mapping[str, str] | None = None,
         spellings: Mapping[str, str] | None = None,
@@ -107,7 +108,7 @@ class FeedbackDesk:
                 rows,
                 wanted,
                 fingerprint,
-                {"file": storable(name_of(given)), "analyst": analyst},
+                {"file": storable(name or name_of(given)), "analyst": analyst},
             )
             if dry_run:
                 raise _RollBack
@@ -206,8 +207,10 @@ class FeedbackDesk:
     def apply_held(self) -> None:
         """Label the cases that have arrived since their feedback did."""
         with self._docket.database.reading() as connection:
-            if not connection.scalar(select(held_labels.c.pk).limit(1)):
+            names = list(connection.scalars(select(held_labels.c.id)))
+            if not any(isinstance(pk, int) for pk in find_cases(connection, names).values()):
                 return
+        self._workspace.recall()
         with self._docket.writing() as connection:
             held = connection.execute(select(held_labels).order_by(held_labels.c.pk)).all()
             found = find_cases(connection, [row.id for row in held])

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from triage.cases.fields import text_of
-from triage.cases.reading import ID_NAMES
+from triage.cases.fields import ID_NAMES, text_of
 from triage.cases.records import Input, Record, Rejection, name_of, read_records
 from triage.errors import InputError
 from triage.rules.versions import Rule

@@ -1,16 +1,19 @@
 """The two protocols. Both act only through `Workspace`, which learns a truth only as a label."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from datetime import datetime, timedelta
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from triage.cases.fields import text_of
-from triage.cases.reading import ID_NAMES, Incoming, read_all_cases
+from triage.cases.fields import ID_NAMES, text_of
+from triage.cases.reading import Incoming, Reader
 from triage.cases.records import Input, Rejection, name_of, read_records
+from triage.deciding.policy import REOPENED
 from triage.errors import InputError, TriageError
 from triage.feedback.reading import read_truth
+from triage.listing import Decision
 from triage.progress import Progress
 from triage.simulation.baselines import StreamCurve, repeat_baselines, review_baselines
 from triage.simulation.results import OURS, Point, Simulation, score
@@ -40,7 +43,7 @@ def simulate(
         raise InputError(
             "--budget needs votes: recorded ones (--votes FILE), or new ones (--live)."
         )
-    incoming = list(read_all_cases(cases, home.config.task))
+    incoming = list(Reader(home.config).read_all(cases))
     answers = read_truth(truth, home.config.task)
     if unknown := [item.case.id for item in incoming if item.case.id not in answers]:
         raise InputError(f"{name_of(truth)}: no verdict for the case {unknown[0]!r}")
@@ -118,28 +121,49 @@ def _stream(
     truth: Mapping[str, str],
     progress: Progress,
 ) -> Simulation:
-    """Cases are stored in batches, but each is scored on the labels of earlier cases only."""
+    """Cases are stored in batches, but each is scored on the labels of earlier cases only.
+
+    A dismissal that a later alert reopens is scored once the time for related alerts has passed.
+    """
     if all(item.case.time for item in incoming):
         incoming.sort(key=lambda item: item.case.time.timestamp() if item.case.time else 0)
     verdicts = scratch.config.task.verdicts
-    curve, passed, spot_checks = StreamCurve(truth, verdicts), 0, 0
+    curve, passed, lanes = StreamCurve(truth, verdicts), 0, Counter[str | None]()
+    reopened: deque[Decision] = deque()
+    window = timedelta(seconds=scratch.config.memory.window)
+
+    def settle(decision: Decision) -> bool:
+        """Score it, or have the analyst label it. True if that changed memory."""
+        if decision.status not in ("pending", "review"):
+            curve.decided(decision.id, decision.verdict)
+            return False
+        scratch.label(decision.ref, truth[decision.id], analyst=_ANALYST, learn=False)
+        lanes[decision.lane] += 1
+        curve.asked()
+        return True
+
+    def due(now: datetime | None) -> bool:
+        return bool(reopened and now and reopened[0].time and reopened[0].time + window < now)
+
     for arrivals in chunks(incoming, _ARRIVALS):
         decide(arrivals)
-        while True:
+        stored = passed + len(arrivals)
+        while passed < stored:
             for decision in scratch.decisions(after=passed):
-                passed = decision.serial
-                if decision.status in ("pending", "review"):
+                if due(decision.time):
+                    settle(scratch.decision(reopened.popleft().ref))
                     break
-                curve.decided(decision.id, decision.verdict)
-            else:
-                break
-            scratch.label(decision.ref, truth[decision.id], analyst=_ANALYST, learn=False)
-            spot_checks += decision.lane == "spot-check"
-            curve.asked()
+                passed = decision.serial
+                if decision.reason.startswith(REOPENED):
+                    reopened.append(decision)
+                elif settle(decision):
+                    break
         progress("Replaying", passed, len(incoming))
+    for decision in reopened:
+        settle(scratch.decision(decision.ref))
     totals = scratch.totals()
     details = {
-        "spot_checks": spot_checks,
+        "spot_checks": lanes["spot-check"],
         "reopened": totals.by_status["pending"] + totals.by_status["review"],
     }
     curves = {OURS: curve.points, **repeat_baselines(scratch.database, truth, verdicts)}

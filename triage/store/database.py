@@ -162,6 +162,13 @@ def meta_value(connection: Connection, key: str) -> str | None:
     return value
 
 
+def count_up(connection: Connection, key: str, by: int = 1) -> int:
+    """Add to a counter, and return the first of the numbers that this passed."""
+    last = int(meta_value(connection, key) or 0)
+    set_meta(connection, key, str(last + by))
+    return last + 1
+
+
 def rows_of(connection: Connection, query: sqlalchemy.Executable) -> Iterator[Any]:
     """The rows of a query, typed so that they can be unpacked."""
     return iter(connection.execute(query))

@@ -12,6 +12,7 @@ from sqlmodel import Field, SQLModel
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
 _BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
+_JSON_OR_NULL: Any = JSON(none_as_null=True)
 
 
 class Meta(SQLModel, table=True):
@@ -32,6 +33,7 @@ class Case(SQLModel, table=True):
     content_hash: str
     title: str
     time: datetime | None
+    severity: int | None
     added_at: datetime
     content: str = Field(description="JSON: the evidence, without anyone's earlier verdict")
     original: str = Field(description="JSON: the record as it came")
@@ -61,6 +63,9 @@ class Ballot(SQLModel, table=True):
     rules: list[Any] = Field(sa_type=JSON, description="[rule, version] pairs in the prompt")
     new_rules: list[int] = Field(sa_type=JSON, description="those that an earlier split lacked")
     precedents: list[Any] = Field(sa_type=JSON, description="[case pk, verdict, similarity]")
+    related: list[str] | None = Field(
+        sa_type=_JSON_OR_NULL, description="kinds of related alert then; null if as they are now"
+    )
     closed: bool
     opened_at: datetime
 
@@ -101,7 +106,42 @@ class Label(SQLModel, table=True):
     machine_source: str | None = Field(description="what had decided the case until then")
     machine_verdict: str | None
     panel: str | None = Field(index=True)
+    related: list[str] = Field(sa_type=JSON, description="the kinds of related alert that it had")
     given_at: datetime
+
+
+class Action(SQLModel, table=True):
+    """What analysts do besides labelling: park, unpark, acknowledge, and undo a label."""
+
+    __tablename__ = "actions"
+
+    pk: int = Field(primary_key=True, sa_type=_BIG)
+    case_pk: int = Field(foreign_key="cases.pk", index=True, sa_type=_BIG)
+    sort: str
+    analyst: str
+    note: str
+    label_pk: int | None = Field(index=True, sa_type=_BIG, description="the label undone")
+    done_at: datetime
+
+
+class Claim(SQLModel, table=True):
+    """The queue item that is on an analyst's screen, so that others get another."""
+
+    __tablename__ = "claims"
+
+    holder: str = Field(primary_key=True)
+    item: str
+    until: float
+
+
+class Token(SQLModel, table=True):
+    __tablename__ = "tokens"
+
+    hash: str = Field(primary_key=True)
+    name: str
+    scopes: list[str] = Field(sa_type=JSON)
+    made_at: datetime
+    revoked_at: datetime | None
 
 
 class FeedbackImport(SQLModel, table=True):
@@ -180,6 +220,11 @@ class Pattern(SQLModel, table=True):
     vector: bytes | None
     recurs: str | None = Field(description="the verdict of the precedents that it repeats")
     twin_label: str | None
+    familiar: list[str] | None = Field(
+        sa_type=_JSON_OR_NULL, description="the kinds of related alert that those precedents had"
+    )
+    novel: bool | None = Field(index=True, description="null until it is scored")
+    cluster: str | None = Field(description="the first of the novel patterns that are like it")
 
 
 class Mention(SQLModel, table=True):
@@ -222,8 +267,9 @@ class Group(SQLModel, table=True):
 class Decision(SQLModel, table=True):
     __tablename__ = "decisions"
     __table_args__ = (
-        Index("ix_decisions_status", "status", "lane"),
+        Index("ix_decisions_status", "status", "lane", "decided_by", "verdict"),
         Index("ix_decisions_moment", "pattern", "moment"),
+        Index("ix_decisions_surprised", "surprised", "moment"),
         Index("ix_decisions_day", "day", "drawn"),
     )
 
@@ -242,6 +288,10 @@ class Decision(SQLModel, table=True):
     contradicted: bool = Field(description="a rule in force says otherwise than the label")
     overrules: bool = Field(description="and the label is newer than that rule")
     drawn: bool | None = Field(description="as a spot check; null until first decided")
+    surprised: bool = Field(description="it has a related alert that its evidence did not have")
+    parked: bool
+    acknowledged: bool
+    changed: int = Field(index=True, sa_type=_BIG, description="rises with each new outcome")
     unseen: bool = Field(index=True, description="no run has considered it yet")
     loose: bool = Field(index=True, description="its pattern or group is not yet known")
     stale: bool = Field(index=True, description="its evidence changed since it was decided")
@@ -261,10 +311,11 @@ labels, rule_versions, call_counts = map(_table, ["labels", "rule_versions", "ca
 patterns, mentions, sightings = map(_table, ["patterns", "mentions", "sightings"])
 imports, held_labels = map(_table, ["imports", "held_labels"])
 groups, decisions, evaluations = map(_table, ["groups", "decisions", "evaluations"])
+actions, claims, tokens = map(_table, ["actions", "claims", "tokens"])
 
 LABEL_STANDS = ~(
     select(imports.c.number)
     .where(imports.c.number == labels.c.origin, imports.c.undone_by.is_not(None))
     .exists()
-)
+) & ~(select(actions.c.pk).where(actions.c.label_pk == labels.c.pk).exists())
 IS_PRECEDENT = (decisions.c.decided_by == "analyst") & ~decisions.c.contradicted

@@ -25,11 +25,19 @@ def upgrade() -> None:
         sa.Column("content_hash", sa.String(), nullable=False),
         sa.Column("title", sa.String(), nullable=False),
         sa.Column("time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("severity", sa.Integer(), nullable=True),
         sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("content", sa.String(), nullable=False),
         sa.Column("original", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("pk"),
         sa.UniqueConstraint("id", "source", "revision", name="uq_cases_revision"),
+    )
+    op.create_table(
+        "claims",
+        sa.Column("holder", sa.String(), nullable=False),
+        sa.Column("item", sa.String(), nullable=False),
+        sa.Column("until", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("holder"),
     )
     op.create_table(
         "evaluations",
@@ -99,10 +107,14 @@ def upgrade() -> None:
         sa.Column("vector", sa.LargeBinary(), nullable=True),
         sa.Column("recurs", sa.String(), nullable=True),
         sa.Column("twin_label", sa.String(), nullable=True),
+        sa.Column("familiar", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("novel", sa.Boolean(), nullable=True),
+        sa.Column("cluster", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_index("ix_patterns_command", "patterns", ["command"])
     op.create_index("ix_patterns_kind", "patterns", ["kind"])
+    op.create_index("ix_patterns_novel", "patterns", ["novel"])
     op.create_table(
         "rule_versions",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -138,6 +150,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
+        "tokens",
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("scopes", sa.JSON(), nullable=False),
+        sa.Column("made_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
+        "actions",
+        sa.Column("pk", BIG, nullable=False),
+        sa.Column("case_pk", BIG, nullable=False),
+        sa.Column("sort", sa.String(), nullable=False),
+        sa.Column("analyst", sa.String(), nullable=False),
+        sa.Column("note", sa.String(), nullable=False),
+        sa.Column("label_pk", BIG, nullable=True),
+        sa.Column("done_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index("ix_actions_case_pk", "actions", ["case_pk"])
+    op.create_index("ix_actions_label_pk", "actions", ["label_pk"])
+    op.create_table(
         "ballots",
         sa.Column("pk", BIG, nullable=False),
         sa.Column("key", sa.String(), nullable=False),
@@ -149,6 +184,7 @@ def upgrade() -> None:
         sa.Column("rules", sa.JSON(), nullable=False),
         sa.Column("new_rules", sa.JSON(), nullable=False),
         sa.Column("precedents", sa.JSON(), nullable=False),
+        sa.Column("related", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("closed", sa.Boolean(), nullable=False),
         sa.Column("opened_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
@@ -173,19 +209,25 @@ def upgrade() -> None:
         sa.Column("contradicted", sa.Boolean(), nullable=False),
         sa.Column("overrules", sa.Boolean(), nullable=False),
         sa.Column("drawn", sa.Boolean(), nullable=True),
+        sa.Column("surprised", sa.Boolean(), nullable=False),
+        sa.Column("parked", sa.Boolean(), nullable=False),
+        sa.Column("acknowledged", sa.Boolean(), nullable=False),
+        sa.Column("changed", BIG, nullable=False),
         sa.Column("unseen", sa.Boolean(), nullable=False),
         sa.Column("loose", sa.Boolean(), nullable=False),
         sa.Column("stale", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
         sa.PrimaryKeyConstraint("case_pk"),
     )
+    op.create_index("ix_decisions_changed", "decisions", ["changed"])
     op.create_index("ix_decisions_day", "decisions", ["day", "drawn"])
     op.create_index("ix_decisions_group_key", "decisions", ["group_key"])
     op.create_index("ix_decisions_label_pk", "decisions", ["label_pk"])
     op.create_index("ix_decisions_loose", "decisions", ["loose"])
     op.create_index("ix_decisions_moment", "decisions", ["pattern", "moment"])
     op.create_index("ix_decisions_stale", "decisions", ["stale"])
-    op.create_index("ix_decisions_status", "decisions", ["status", "lane"])
+    op.create_index("ix_decisions_status", "decisions", ["status", "lane", "decided_by", "verdict"])
+    op.create_index("ix_decisions_surprised", "decisions", ["surprised", "moment"])
     op.create_index("ix_decisions_unseen", "decisions", ["unseen"])
     op.create_table(
         "labels",
@@ -200,6 +242,7 @@ def upgrade() -> None:
         sa.Column("machine_source", sa.String(), nullable=True),
         sa.Column("machine_verdict", sa.String(), nullable=True),
         sa.Column("panel", sa.String(), nullable=True),
+        sa.Column("related", sa.JSON(), nullable=False),
         sa.Column("given_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["case_pk"], ["cases.pk"]),
         sa.PrimaryKeyConstraint("pk"),

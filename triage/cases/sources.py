@@ -1,0 +1,162 @@
+"""A product's export, described as data: `[[source]]` in triage.toml, and the shipped ones."""
+
+import re
+import tomllib
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+from importlib.resources import files
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from triage.cases.paths import path_name, texts_at, values_at
+from triage.task import spelling
+
+Severity = Literal["informational", "low", "medium", "high", "critical"]
+SEVERITIES: tuple[str, ...] = get_args(Severity)
+SOURCE_NAME = r"[\w.-]{1,60}"
+_SEVERITY_WORDS = {
+    word: level
+    for level, words in enumerate(
+        (
+            "informational info information debug",
+            "low notice",
+            "medium moderate warning warn",
+            "high error",
+            "critical fatal emergency alert",
+        ),
+        1,
+    )
+    for word in words.split()
+}
+
+Paths = tuple[Annotated[str, Field(pattern=r"\w"), AfterValidator(path_name)], ...]
+
+
+class Source(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str = Field(pattern=f"^{SOURCE_NAME}$")
+    recognise: tuple[str, ...]
+    envelope: Paths = ()
+    carry: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    id: Paths = ()
+    title: Paths = ()
+    time: Paths = ()
+    severity: Paths = ()
+    severities: dict[str, Severity] = {}
+    severity_bands: tuple[float, float, float, float] | None = None
+    entities: dict[Literal["user", "host"], Paths] = {}
+    label: Paths = ()
+    meanings: dict[str, str] = {}
+    not_labels: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    analyst: Paths = ()
+    updated: Paths = ()
+    covers: Paths = ()
+    follows: Paths = ()
+    hide: Paths = ()
+    hide_anywhere: Paths = ()
+    keep: Paths = ()
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def fits(self, record: dict[str, Any]) -> bool:
+        return all(holds(test, record) for test in self.recognise)
+
+    def level(self, text: str) -> int | None:
+        """A severity from 1 (informational) to 5 (critical)."""
+        if level := _SEVERITY_WORDS.get(self.severities.get(text, text.lower())):
+            return level
+        if self.severity_bands and re.fullmatch(r"\d+(\.\d+)?", text):
+            return 1 + bisect_right(self.severity_bands, float(text))
+        return None
+
+
+@cache
+def _alternatives(test: str) -> list[tuple[str, str, str]]:
+    parts = ([*re.split("(!?=)", option, maxsplit=1), "", ""] for option in test.split("|"))
+    return [(path_name(path), sign, spelling(value)) for path, sign, value, *_ in parts]
+
+
+def holds(test: str, record: dict[str, Any]) -> bool:
+    """A test is `path`, `path=value` or `path!=value`, or several of these joined by `|`."""
+    for path, sign, wanted in _alternatives(test):
+        if not sign:
+            if values_at(record, path):
+                return True
+        elif (wanted in map(spelling, texts_at(record, path))) == (sign == "="):
+            return True
+    return False
+
+
+@cache
+def _shipped() -> list[Source]:
+    text = (files("grayzone_data") / "sources" / "vendors.toml").read_text("utf-8")
+    return [Source.model_validate(entry) for entry in tomllib.loads(text)["source"]]
+
+
+class Sources:
+    """All that a workspace knows: the user's own first, and the plain form last."""
+
+    def __init__(self, own: Sequence[Source] = ()) -> None:
+        *self.products, self.plain = [*own, *_shipped()]
+        self._candidates = lru_cache(maxsize=1 << 12)(self._with_keys)
+        self._wrapping = lru_cache(maxsize=1 << 12)(self._with_envelope)
+
+    @cached_property
+    def entity_paths(self) -> dict[str, str]:
+        return {p: sort for s in self.products for sort, paths in s.entities.items() for p in paths}
+
+    def _with_keys(self, keys: tuple[str, ...]) -> list[Source]:
+        starts = {path_name(key).partition(".")[0] for key in keys}
+        return [
+            source
+            for source in self.products
+            if all(
+                any(path.partition(".")[0] in starts for path, _, _ in _alternatives(test))
+                for test in source.recognise
+            )
+        ]
+
+    def _with_envelope(self, keys: tuple[str, ...]) -> list[tuple[Source, str]]:
+        starts = {path_name(key).partition(".")[0] for key in keys}
+        return [
+            (source, path)
+            for source in (*self.products, self.plain)
+            for path in source.envelope
+            if path.partition(".")[0] in starts
+        ]
+
+    def product_of(self, record: dict[str, Any]) -> Source | None:
+        for source in self._candidates(tuple(record)):
+            if source.fits(record):
+                return source
+        return None
+
+    def open(self, record: dict[str, Any]) -> list[tuple[Source, dict[str, Any]]]:
+        """The record, or those that it wraps, each with its source."""
+        for source, path in self._wrapping(tuple(record)):
+            carried = {key: record[key] for key in source.carry if key in record}
+            inner = [carried | found for found in _inside(record, path)]
+            if any(map(source.fits, inner)):
+                return [(source, found) for found in inner]
+        return [(self.product_of(record) or self.plain, record)]
+
+
+def _inside(record: dict[str, Any], path: str) -> Iterator[dict[str, Any]]:
+    if found := [value for value in values_at(record, path) if isinstance(value, dict)]:
+        yield from found
+    # A table has the envelope in its headings: `_source.rule.level`.
+    elif flat := {
+        key.split(".", path.count(".") + 1)[-1]: value
+        for key, value in record.items()
+        if path_name(key).startswith(f"{path}.")
+    }:
+        yield flat
