@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks import bound, live, quality, reading, runner, scale
+from benchmarks import bound, drift, live, novelty, quality, reading, runner, scale
 
 BENCHMARKS = {
     "budget": quality.budget,
@@ -21,6 +21,9 @@ BENCHMARKS = {
     "eval-memory": runner.eval_memory,
     "rules": scale.rule_selection,
     "vendors": reading.vendor_files,
+    "clinc": novelty.out_of_scope,
+    "new-types": novelty.new_alert_types,
+    "drift": drift.alarms,
     "ingest": reading.ingest,
 }
 

@@ -14,10 +14,13 @@ from sqlalchemy import select
 
 from benchmarks.common import TRIAGE, fresh, records, scratch, timed, triage, truth_of, write_lines
 from memory.embedding import embed
+from memory.scorers import NEIGHBOURS, Points
 from triage import Workspace
 from triage.cases.reading import Reader
 from triage.config import Config, MemoryConfig
 from triage.deciding.recall import Recall
+from triage.insight.novelty import fit_detector
+from triage.progress import silent
 from triage.rules.versions import Rule, book_of, facts_of
 from triage.store import chunks, update_each
 from triage.store.tables import decisions, patterns
@@ -94,6 +97,14 @@ def recall_speed(data: Path) -> None:
         print(
             f"recurrence and retrieval, {LABELLED:,} labelled: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95"
         )
+        detector = fit_detector(workspace._docket, workspace.retrieval, silent)
+        neighbours = workspace.retrieval.cosines(np.stack([v for _, v in queries]), NEIGHBOURS)
+        seconds = []
+        for (pattern, vector), cosines in zip(queries, neighbours, strict=True):
+            start = time.perf_counter()
+            detector.score(Points(vector[None], [pattern.plain_words], cosines[None]))
+            seconds.append(time.perf_counter() - start)
+        print(f"novelty, beyond the search: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95")
         seconds = []
         for label in labels[LABELLED : LABELLED + 40]:
             start = time.perf_counter()

@@ -70,6 +70,12 @@ class Episodes:
             if place < NEAREST or verdicts.index(match.precedent.verdict) == place
         ]
 
+    def cosines(self, vectors: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+        """For each vector, the cosines of its nearest labelled patterns, nearest first."""
+        with self._lock:
+            sides = [dense.index.search(vectors, count)[0] for dense in self._dense.values()]
+        return np.asarray(-np.sort(-np.maximum(np.hstack(sides), 0), axis=1)[:, :count])
+
     def _side(
         self, verdict: str, pattern: Pattern, vector: NDArray[np.float32], exclude: Collection[int]
     ) -> list[Match]:

@@ -49,7 +49,7 @@ class Features:
         shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)
         centred = shares - shares.mean(axis=2, keepdims=True)
         self._votes = centred.reshape(len(items), -1) * np.sqrt(2 / max(len(members), 1))
-        self._words = _tf_idf([item.pattern.words for item in items])
+        self._words = tf_idf([item.pattern.words for item in items])
         vectors = [item.vector for item in items if item.vector is not None]
         self._vectors = (
             np.stack(vectors) if len(vectors) == len(items) else np.zeros((len(items), 0))
@@ -105,7 +105,7 @@ class Features:
         return np.asarray(result)
 
 
-def _tf_idf(word_sets: Sequence[NDArray[np.int64]]) -> Any:
+def tf_idf(word_sets: Sequence[NDArray[np.int64]]) -> Any:
     _, columns, frequency = np.unique(
         np.concatenate(word_sets), return_inverse=True, return_counts=True
     )

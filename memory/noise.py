@@ -85,3 +85,9 @@ def mask(path: str, value: str) -> str:
     value = _SYSLOG_PID.sub(MASK, value)
     value = _PORT.sub(_mask_port, value)
     return _PAIR.sub(_mask_pair, value)
+
+
+def is_noise(path: str, value: str) -> bool:
+    """Whether the whole of a field is a time or a serial number, or is named as a date."""
+    dated = re.search(r"\b(?:time|timestamp|date|day|month|year|week)$", name_words(path))
+    return bool(dated) or mask(path, value) == MASK

@@ -5,7 +5,7 @@ Cases that differ only in noise have the same pattern, and are called twins.
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
@@ -31,6 +31,7 @@ _COMMAND_NAME = re.compile(r"\b(?:command|commandline|cmd|cmdline|script|args|ar
 _BLOB = re.compile(r"[A-Za-z0-9+/]{32,}")
 _COMMAND_TAIL_WORDS = 6
 _GIST_WORDS = 120
+_NAMED = 8
 
 
 class Shape(IntEnum):
@@ -72,6 +73,15 @@ class Pattern:
     @property
     def words(self) -> NDArray[np.int64]:
         return np.unique(self.term_array & 0xFFFFFFFF)
+
+    @property
+    def plain_words(self) -> frozenset[int]:
+        """Without numbers and addresses, of which new ones are nothing new."""
+        terms = self.term_array
+        plain = ~np.isin(
+            terms >> 32 & 7, (Shape.NUMBER, Shape.PRIVATE_ADDRESS, Shape.PUBLIC_ADDRESS)
+        )
+        return frozenset((terms[plain] & 0xFFFFFFFF).tolist())
 
     def terms(self) -> frozenset[int]:
         return frozenset(self.term_array.tolist())
@@ -122,6 +132,19 @@ def gist(title: str, fields: Sequence[Field]) -> str:
     text = _BLOB.sub("", " ".join([mask("", title), *values]))
     words = dict.fromkeys(word for word in re.findall(r"[^\W_]{2,}", text) if not word.isdigit())
     return " ".join(list(words)[:_GIST_WORDS])
+
+
+def fields_with(words: Collection[int], title: str, fields: Sequence[Field]) -> list[str]:
+    """Lines of `field: words` that spell out these hashed words, the fullest fields first."""
+    found: dict[str, list[str]] = {}
+    said: set[str] = set()
+    for path, value in [("title", mask("", title)), *substance(fields)]:
+        for word in _WORD.findall(value.lower()):
+            if zlib.crc32(word.encode()) in words and word not in said:
+                said.add(word)
+                found.setdefault(path, []).append(word[:40])
+    fullest = sorted(found, key=lambda path: (path != "title", -len(found[path])))
+    return [f"{path}: {' '.join(found[path][:_NAMED])}" for path in fullest[:_NAMED]]
 
 
 @lru_cache(maxsize=1 << 12)

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -82,6 +82,11 @@ class MemoryConfig(_Section):
     spot_checks_per_day: int = Field(default=20, ge=0)
     rule_tokens: int = Field(default=2000, ge=1)
     related_minutes: int = Field(default=30, ge=1)
+    novelty_rate: Share = 0.02
+    novelty_scorer: Literal[
+        "ensemble", "softmax", "energy", "neighbours", "centroid", "mahalanobis", "words"
+    ] = "ensemble"
+    drift_days: float = Field(default=7, gt=0)
     seed: int = 0
 
     @property

@@ -24,6 +24,7 @@ from triage.store.tables import (
     decisions,
     groups,
     labels,
+    patterns,
     texts,
     votes,
 )
@@ -87,6 +88,8 @@ class Explanation:
     rules_left_out: list[int] = field(default_factory=list)
     """Rules in force that did not fit the prompt."""
     matching_rules: list[Rule] = field(default_factory=list)
+    strange: list[str] = field(default_factory=list)
+    """The fields and words that make it novel."""
     contradicted: bool = False
     """A rule in force says otherwise than its label, so it is no precedent."""
 
@@ -102,9 +105,12 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
             select(
                 *decisions.c["pattern", "group_key", "contradicted"],
                 *groups.c["related", "rules"],
+                *patterns.c["strange", "recurs", "twin_label"],
                 cases.c.original,
             )
+            .select_from(decisions)
             .join(cases)
+            .outerjoin(patterns, patterns.c.key == decisions.c.pattern)
             .outerjoin(groups, groups.c.key == decisions.c.group_key)
             .where(cases.c.pk == pk)
         ).one()
@@ -140,6 +146,7 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
         rules=rules,
         rules_left_out=[rule.id for rule in absent if asked_at and rule.written_at < asked_at],
         matching_rules=[now[number] for number in row.rules or ()],
+        strange=[] if row.recurs or row.twin_label else row.strange or [],
         contradicted=row.contradicted,
     )
 

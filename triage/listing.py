@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 import orjson
-from sqlalchemy import Connection, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Select, String, case, cast, func, select
 
 from triage.cases.case import headline, reference
 from triage.cases.sources import SEVERITIES
 from triage.deciding.policy import Lane
 from triage.errors import InputError
 from triage.store import Row, chunks, rows_of
-from triage.store.tables import cases, decisions, groups
+from triage.store.tables import cases, decisions, groups, patterns
 
 LANES: tuple[str, ...] = get_args(Lane)
 _MAX_TWINS_NAMED = 100
@@ -47,6 +47,9 @@ class QueueItem(Decision):
     """How many waiting cases it stands for: itself and its twins."""
     twins: tuple[str, ...] = ()
     """The ids of the first hundred twins."""
+    first_seen: datetime | None = None
+    item: str = ""
+    """Names the item, whichever of its cases comes first."""
 
 
 @dataclass(frozen=True)
@@ -108,29 +111,64 @@ def _stream(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator
         yield from map(_decision, rows)
 
 
-def queue(connection: Connection, lane: str, limit: int | None) -> list[QueueItem]:
+def waiting(lane: str) -> tuple[Select[*tuple[Any, ...]], ColumnElement[str]]:
+    """The cases that wait in a lane, and what names the item that each belongs to."""
     if lane not in LANES:
         raise InputError(f"There is no lane {lane!r}. The lanes are {', '.join(LANES)}.")
-    rank = case((_ALONE, -1), else_=groups.c.rank)
-    rows = rows_of(
-        connection,
-        select(*decisions.c["case_pk", "group_key"], _ALONE)
-        .outerjoin(groups, groups.c.key == decisions.c.group_key)
-        .where(decisions.c.status == "review", decisions.c.lane == lane)
-        .order_by(rank.nulls_last(), decisions.c.case_pk),
+    query = select().select_from(decisions)
+    query = query.where(
+        decisions.c.status == "review", decisions.c.lane == lane, ~decisions.c.parked
     )
-    items: dict[str | int, list[int]] = {}
-    for pk, group, alone in rows:
-        key = pk if alone or group is None else group
-        if key in items or limit is None or len(items) < limit:
-            items.setdefault(key, []).append(pk)
-    named = [pks[: _MAX_TWINS_NAMED + 1] for pks in items.values()]
-    found = load_decisions(connection, [pk for pks in named for pk in pks])
+    if lane == "novel":
+        return query.join(patterns, patterns.c.key == decisions.c.pattern), patterns.c.cluster
+    return query, case((_ALONE, cast(decisions.c.case_pk, String)), else_=decisions.c.group_key)
+
+
+def queue(
+    connection: Connection, lane: str, limit: int | None, *conditions: ColumnElement[bool]
+) -> list[QueueItem]:
+    query, item = waiting(lane)
+    query = query.where(*conditions)
+    if lane == "disagreement":
+        order = func.min(case((_ALONE, -1), else_=groups.c.rank)).nulls_last()
+        ranked = query.outerjoin(groups, groups.c.key == decisions.c.group_key)
+        return items_of(connection, ranked, item, order, limit)
+    # A pattern that is emerging goes before a one-off.
+    return items_of(connection, query, item, func.count().desc(), limit)
+
+
+def items_of(
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    item: ColumnElement[Any],
+    order: ColumnElement[Any],
+    limit: int | None,
+) -> list[QueueItem]:
+    """The cases of a query that has no columns yet, one for each value of `item`."""
+    name, head = item.label("item"), func.min(decisions.c.case_pk).label("head")
+    facts = (func.count().label("cases"), func.min(decisions.c.moment).label("first"))
+    rows = connection.execute(
+        query.add_columns(name, head, *facts).group_by(name).order_by(order, head).limit(limit)
+    ).all()
+    members: dict[str, list[int]] = {row.item: [] for row in rows if row.cases > 1}
+    for names in chunks(members):
+        place = func.row_number().over(partition_by=item, order_by=decisions.c.case_pk)
+        inner = query.add_columns(name, decisions.c.case_pk, place.label("place"))
+        ranked = inner.where(item.in_(names)).subquery()
+        named = select(ranked).where(ranked.c.place.between(2, _MAX_TWINS_NAMED + 1))
+        for row in connection.execute(named.order_by(ranked.c.case_pk)):
+            members[row.item].append(row.case_pk)
+    pks = [row.head for row in rows] + [pk for twins in members.values() for pk in twins]
+    found = load_decisions(connection, pks)
     return [
         QueueItem(
-            **vars(blinded(found[head])), cases=len(pks), twins=tuple(found[pk].id for pk in twins)
+            **vars(blinded(found[row.head])),
+            cases=row.cases,
+            twins=tuple(found[pk].id for pk in members.get(row.item, ())),
+            first_seen=None if row.first is None else datetime.fromtimestamp(row.first, UTC),
+            item=row.item,
         )
-        for (head, *twins), pks in zip(named, items.values(), strict=True)
+        for row in rows
     ]
 
 
@@ -147,9 +185,6 @@ def totals(connection: Connection) -> Totals:
             by_lane[lane] += count
         elif source:
             by_source[source] += count
-    together = func.count(case((~_ALONE, decisions.c.group_key)).distinct())
-    query = select(together + func.count(decisions.c.label_pk))
-    items = connection.scalar(
-        query.where(decisions.c.status == "review", decisions.c.lane == "disagreement")
-    )
+    query, item = waiting("disagreement")
+    items = connection.scalar(query.add_columns(func.count(item.distinct())))
     return Totals(by_status.total(), by_status, by_lane, by_source, items or 0)

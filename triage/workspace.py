@@ -36,6 +36,9 @@ from triage.store import Database
 
 if TYPE_CHECKING:
     from triage.evaluation.evaluate import Evaluation
+    from triage.insight.drift import Drift
+    from triage.insight.novelty import Novelty
+    from triage.insight.zones import Zone
     from triage.simulation import Simulation
 
 NO_COMMITTEE = (
@@ -211,6 +214,24 @@ class Workspace:
     def trust(self) -> list[Trust]:
         with self._reading() as connection:
             return measure_trust(connection, self.config)
+
+    def novelty(self, cases: Input) -> "Novelty":
+        """Score cases against the labelled ones, and store nothing."""
+        from triage.insight.novelty import score_cases
+
+        found = [item.case for item in Reader(self.config).read_all(cases, same_ids=True)]
+        return score_cases(self._docket, self.retrieval, found, self.progress)
+
+    def drift(self, days: float | None = None) -> "Drift":
+        """Compare the last `days` with the time before. It may return decisions to provisional."""
+        from triage.insight.drift import examine_drift
+
+        return examine_drift(self._docket, self.retrieval, days)
+
+    def zones(self, count: int | None = None) -> "list[Zone]":
+        from triage.insight.zones import map_zones
+
+        return map_zones(self._docket, count)
 
     def evaluate(self, cases: Input, **options: Any) -> "Evaluation":
         """Measure the committee's consistency. `evaluation.evaluate.Options` has the options."""

@@ -120,6 +120,7 @@ def _store(connection: Connection, incoming: list[Incoming], history: History) -
                 "contradicted": False,
                 "overrules": False,
                 "surprised": False,
+                "unscored": False,
                 "parked": False,
                 "acknowledged": False,
                 "unseen": True,

@@ -60,7 +60,7 @@ class Reader:
                 place, _, cause = str(error).partition(": ")
                 yield Rejection(place, cause + ("; the rest was not read" if started else ""))
 
-    def read_all(self, given: Input) -> Iterator[Incoming]:
+    def read_all(self, given: Input, same_ids: bool = False) -> Iterator[Incoming]:
         """For measurements, which any fault stops: a figure from part of a file would mislead."""
         seen: dict[str, str] = {}
         for item in self.read(given):
@@ -68,7 +68,7 @@ class Reader:
                 raise InputError(str(item))
             if isinstance(item, Skipped):
                 continue
-            if item.case.id not in seen:
+            if same_ids or item.case.id not in seen:
                 seen[item.case.id] = item.case.content_hash
                 yield item
             elif seen[item.case.id] != item.case.content_hash:

@@ -9,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from triage.cli import deciding, evaluating, reviewing, ruling, setting_up, simulating, teaching
+from triage.cli import (
+    deciding,
+    evaluating,
+    reviewing,
+    ruling,
+    setting_up,
+    simulating,
+    teaching,
+    watching,
+)
 from triage.cli.output import say
 from triage.errors import InputError, TriageError
 
@@ -19,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (setting_up, deciding, reviewing, teaching, ruling, evaluating, simulating):
+for module in (setting_up, deciding, reviewing, teaching, ruling, evaluating, simulating, watching):
     app.add_typer(module.commands)
 
 

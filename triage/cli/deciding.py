@@ -169,6 +169,8 @@ def describe_totals(totals: "Totals") -> str:
         f" (as {counted(totals.queue_items, 'item')})" if totals.queue_items != waiting else ""
     )
     parts.append(f"{waiting:,} in the review queue{grouped}")
+    if novel := totals.by_lane["novel"]:
+        parts.append(f"{novel:,} novel")
     if checks := totals.by_lane["spot-check"]:
         parts.append(f"{checks:,} drawn for a spot check")
     if pending := totals.by_status["pending"]:

@@ -38,8 +38,11 @@ def queue(
     if as_json:
         show_json(items)
     elif items:
-        rows = ((i.id, i.cases, i.verdict or "-", i.title, i.reason) for i in items)
-        show_table(["Id", "Cases", "Best guess", "Title", "Why"], rows)
+        rows = (
+            (i.id, i.cases, i.first_seen and f"{i.first_seen:%F %R}", i.verdict, i.title, i.reason)
+            for i in items
+        )
+        show_table(["Id", "Cases", "First seen", "Best guess", "Title", "Why"], rows)
         if more := waiting - sum(item.cases for item in items):
             say(f"{counted(more, 'more case')} waiting; raise --limit to see them.")
     else:
@@ -78,6 +81,7 @@ def _print_explanation(found: "Explanation") -> None:
         show("A rule contradicts this label, so it decides no other case.", style="yellow")
     sections: dict[str, list[tuple[object, ...]]] = {
         "Case": list(found.fields),
+        "Unlike any labelled case": [(line,) for line in found.strange],
         "Related alerts": [(line,) for line in found.related],
         "Votes": [_vote_row(vote) for vote in found.votes if vote.round == 1],
         "Votes with precedents": [_vote_row(vote) for vote in found.votes if vote.round == 2],

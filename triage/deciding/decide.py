@@ -16,7 +16,7 @@ from triage.deciding.reopening import NewAlerts, unknown_to
 from triage.deciding.ruling import overruling_labels
 from triage.deciding.spot_checks import Candidate, draw
 from triage.deciding.tallies import Round, Rounds, load_rounds
-from triage.deciding.trust import current_panel, trusted_sources
+from triage.deciding.trust import current_doubt, current_panel, trusted_sources
 from triage.store import Row, chunks
 from triage.store.tables import IS_PRECEDENT, cases, decisions, groups, patterns
 
@@ -29,7 +29,7 @@ EVIDENCE_ROWS = (
     select(
         *decisions.c["case_pk", "pattern", "group_key", "label_pk", "day", "drawn", "moment"],
         *groups.c["rules", "related", "opinion", "objects", "reliable"],
-        *patterns.c["recurs", "twin_label", "familiar", "novel"],
+        *patterns.c["recurs", "twin_label", "familiar", "novel", "title"],
         *cases.c["source", "id", "revision"],
     )
     .join(groups, groups.c.key == decisions.c.group_key)
@@ -65,7 +65,7 @@ def gather(
             overruling_label=overruling.get(row.pattern),
             recurrence=row.recurs,
             can_revote=not any(ballot.recorded for ballot in rounds[key].first.ballots),
-            novel=bool(row.novel) and row.recurs is None,
+            novel=bool(row.novel) and not (row.recurs or row.twin_label),
             votes=rounds[key].first.tally,
             second_votes=rounds[key].second.tally,
             precedents=_precedents_verdict(rounds[key].second, labels),
@@ -114,8 +114,9 @@ def _decide(
                 name = reference(row.source, row.id, row.revision)
                 candidates.append(Candidate(row.case_pk, name, row.day, source))
     drawn = {row.case_pk: row.drawn for row in rows} | draw(connection, config.memory, candidates)
-    trusted = trusted_sources(connection)
-    for pk, found in routes.items():
+    trusted, doubt, unscored = trusted_sources(connection), current_doubt(connection), set()
+    for row in rows:
+        pk, found = row.case_pk, routes[row.case_pk]
         if panels.get(pk) != panel:
             continue
         if drawn[pk]:
@@ -123,12 +124,19 @@ def _decide(
                 found, status="review", lane="spot-check", reason=_SPOT_CHECK_REASON
             )
         elif (found.decided_by, found.verdict) in trusted:
-            routes[pk] = replace(found, status="settled")
+            known = row.novel is not None or row.recurs or row.twin_label
+            if found.verdict == config.task.dismissal and not known:
+                unscored.add(pk)
+            elif doubt.covers(found.decided_by, found.verdict, row.title, row.moment or 0):
+                routes[pk] = replace(found, reason=f"{found.reason[:-1]}, but drift has been seen.")
+            else:
+                routes[pk] = replace(found, status="settled")
     return {
         row.case_pk: vars(routes[row.case_pk])
         | {
             "panel": panels.get(row.case_pk),
             "drawn": drawn[row.case_pk],
+            "unscored": row.case_pk in unscored,
             "surprised": any(_surprises(row, rounds[row.group_key].first)),
         }
         for row in rows

@@ -144,7 +144,9 @@ class Docket:
                 connection.execute(decisions.update().values(stale=True))
                 unknown = groups.c.opinion.not_in(config.task.verdicts)
                 connection.execute(groups.update().where(unknown).values(opinion=None))
-            connection.execute(meta.delete().where(meta.c.key.in_(["learned", "counted"])))
+            connection.execute(
+                meta.delete().where(meta.c.key.in_(["learned", "counted", "novelty ready"]))
+            )
             for key, value in wanted.items():
                 set_meta(connection, key, value)
         self.catch_up()

@@ -1,9 +1,10 @@
 """Refits memory's opinion to the labels, and puts the queue in order."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -17,12 +18,14 @@ from triage.deciding.recall import REVISED
 from triage.deciding.retrieval import Retrieval
 from triage.deciding.ruling import IN_FORCE
 from triage.deciding.tallies import load_rounds
+from triage.deciding.trust import trusted_sources
+from triage.insight.novelty import flag_novel
 from triage.progress import Progress, silent
 from triage.store import Row, chunks, meta_value, rows_of, set_meta, update_each
 from triage.store.tables import IS_PRECEDENT, cases, decisions, groups, labels, votes
 
 # The fit grows with the cube of this, and newer labels should outweigh old ones anyway.
-MAX_LABELS_PER_VERDICT = 750
+MAX_LABELS = 1500
 _NO_OPINION = {"opinion": None, "objects": False, "reliable": False}
 
 
@@ -67,8 +70,23 @@ def learn(docket: Docket, retrieval: Retrieval, progress: Progress = silent) -> 
         }
         _store_opinions(docket, held)
         _store_ranks(docket, model, found)
+    flag_novel(docket, retrieval, progress)
+    _watch_for_drift(docket, retrieval, newest[0] or 0, newest[2] or 0)
     with docket.writing() as connection:
         set_meta(connection, "learned", str(newest))
+
+
+def _watch_for_drift(docket: Docket, retrieval: Retrieval, cases: int, labels: int) -> None:
+    """While anything is settled on trust: every hour, or sooner after many cases or labels."""
+    with docket.database.reading() as connection:
+        due = str([f"{datetime.now(UTC):%F %H}", int(math.log1p(cases) * 20), labels // 20])
+        if not trusted_sources(connection) or meta_value(connection, "watched") == due:
+            return
+    from triage.insight.drift import examine_drift
+
+    examine_drift(docket, retrieval)
+    with docket.writing() as connection:
+        set_meta(connection, "watched", due)
 
 
 def _groups(connection: Connection, verdicts: Sequence[str]) -> dict[str, _Group]:
@@ -98,7 +116,7 @@ def _groups(connection: Connection, verdicts: Sequence[str]) -> dict[str, _Group
             .where(decisions.c.group_key.is_not(None))
             .group_by(decisions.c.group_key, decisions.c.pattern, decisions.c.verdict)
             .order_by(order.desc())
-            .limit(MAX_LABELS_PER_VERDICT)
+            .limit(MAX_LABELS // len(verdicts))
         )
     for key, pattern, verdict, time, _ in sorted(recent, key=lambda row: row.order):
         group = found.setdefault(key, _Group(pattern, time))

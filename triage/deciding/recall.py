@@ -121,6 +121,11 @@ class Recall:
         self._load(connection, [pattern])
         return self._find(pattern)
 
+    def knows(self, connection: Connection, pattern: Pattern) -> bool:
+        """Whether it recurs, or has a labelled twin."""
+        found = self.find(connection, pattern)
+        return bool(found or self._by_kind[pattern.kind].newest(pattern.key, 1))
+
     def refresh(self, connection: Connection, which: ColumnElement[bool]) -> None:
         """Recall these patterns anew, and mark stale the cases of those that come out otherwise."""
         unlabelled = select(decisions.c.case_pk).where(

@@ -1,7 +1,7 @@
 """Episodic memory over the store: embeds each pattern once, and finds a case's precedents."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -75,6 +75,20 @@ class Retrieval:
                 for chunk in chunks(keys)
                 for row in connection.execute(query.where(patterns.c.key.in_(chunk)))
             }
+
+    def vectors(self, keys: Sequence[str], progress: Progress = silent) -> Vector:
+        self.embed_missing(keys, progress)
+        query = select(*patterns.c["key", "vector"])
+        with self._database.reading() as connection:
+            found = {
+                row.key: _vector(row.vector)
+                for chunk in chunks(keys)
+                for row in connection.execute(query.where(patterns.c.key.in_(chunk)))
+            }
+        return np.stack([found[key] for key in keys])
+
+    def cosines(self, vectors: Vector, count: int) -> Vector:
+        return self._up_to_date().cosines(vectors, count)
 
     def has_labels(self) -> bool:
         with self._database.reading() as connection:

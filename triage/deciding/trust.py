@@ -1,6 +1,7 @@
 """What each source of decisions has earned from spot checks, verdict by verdict."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import orjson
@@ -31,7 +32,38 @@ class Trust:
         return "provisional, until it is seen to catch an attack"
 
 
-def error_bound(errors: int, checks: int) -> float:
+@dataclass(frozen=True)
+class Doubt:
+    """Where drift has suspended trust: for cases since a moment, by source or by title."""
+
+    since: float = 0
+    sources: Sequence[str] = ()
+    """Each is a source and a verdict, such as `committee benign`."""
+    titles: Sequence[str] = ()
+
+    def covers(self, source: str | None, verdict: str | None, title: str, moment: float) -> bool:
+        named = f"{source} {verdict}" in self.sources or title in self.titles
+        return named and moment >= self.since
+
+
+def current_doubt(connection: Connection) -> Doubt:
+    return Doubt(**orjson.loads(meta_value(connection, "doubt") or "{}"))
+
+
+def set_doubt(connection: Connection, doubt: Doubt, keep_others: bool) -> None:
+    old = current_doubt(connection)
+    if keep_others and (old.sources or old.titles):
+        sources, titles = {*old.sources, *doubt.sources}, {*old.titles, *doubt.titles}
+        doubt = Doubt(min(old.since, doubt.since), sorted(sources), sorted(titles))
+    if doubt != old and (raised := [d for d in (old, doubt) if d.sources or d.titles]):
+        set_meta(connection, "doubt", orjson.dumps(doubt).decode())
+        affected = decisions.c.panel.is_not(None) & (
+            decisions.c.moment >= min(d.since for d in raised)
+        )
+        connection.execute(decisions.update().where(affected), {"stale": True})
+
+
+def error_bound(errors: float, checks: float) -> float:
     """The exact (Clopper-Pearson) one-sided upper bound."""
     if errors >= checks:
         return 1.0

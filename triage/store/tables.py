@@ -225,6 +225,7 @@ class Pattern(SQLModel, table=True):
     )
     novel: bool | None = Field(index=True, description="null until it is scored")
     cluster: str | None = Field(description="the first of the novel patterns that are like it")
+    strange: list[str] | None = Field(sa_type=_JSON_OR_NULL, description="what makes it novel")
 
 
 class Mention(SQLModel, table=True):
@@ -289,6 +290,7 @@ class Decision(SQLModel, table=True):
     overrules: bool = Field(description="and the label is newer than that rule")
     drawn: bool | None = Field(description="as a spot check; null until first decided")
     surprised: bool = Field(description="it has a related alert that its evidence did not have")
+    unscored: bool = Field(description="it would be settled, if known not to be novel")
     parked: bool
     acknowledged: bool
     changed: int = Field(index=True, sa_type=_BIG, description="rises with each new outcome")

@@ -110,6 +110,7 @@ def upgrade() -> None:
         sa.Column("familiar", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("novel", sa.Boolean(), nullable=True),
         sa.Column("cluster", sa.String(), nullable=True),
+        sa.Column("strange", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_index("ix_patterns_command", "patterns", ["command"])
@@ -210,6 +211,7 @@ def upgrade() -> None:
         sa.Column("overrules", sa.Boolean(), nullable=False),
         sa.Column("drawn", sa.Boolean(), nullable=True),
         sa.Column("surprised", sa.Boolean(), nullable=False),
+        sa.Column("unscored", sa.Boolean(), nullable=False),
         sa.Column("parked", sa.Boolean(), nullable=False),
         sa.Column("acknowledged", sa.Boolean(), nullable=False),
         sa.Column("changed", BIG, nullable=False),

@@ -1,0 +1,1 @@
+"""What is new, what has moved, and where the disagreement lives."""
