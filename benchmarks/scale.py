@@ -97,7 +97,7 @@ def recall_speed(data: Path) -> None:
         print(
             f"recurrence and retrieval, {LABELLED:,} labelled: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95"
         )
-        detector = fit_detector(workspace._docket, workspace.retrieval, silent)
+        detector = fit_detector(workspace.docket, workspace.retrieval, silent)
         neighbours = workspace.retrieval.cosines(np.stack([v for _, v in queries]), NEIGHBOURS)
         seconds = []
         for (pattern, vector), cosines in zip(queries, neighbours, strict=True):

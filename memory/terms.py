@@ -22,7 +22,7 @@ def terms_of(title: str, fields: Sequence[Field]) -> set[str]:
     """`path = value` for a short value, and `path: word` for each word of a long one."""
     found = {f"title = {mask('', title)}"} if title else set()
     for path, raw in fields:
-        if (value := mask(path, raw)) == MASK or raw == title:
+        if (value := mask(path, raw)).strip("{}") == MASK or raw == title:
             continue
         if len(value) <= SHORT_VALUE and value.count(" ") < 3:
             found.add(f"{path} = {value}")

@@ -1,11 +1,12 @@
 import os
+import subprocess
 import uuid
 
 import pytest
 from hypothesis import settings
 from sqlalchemy import create_engine, make_url
 
-from support import Server
+from support import Server, eventually, listens
 from triage import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -61,3 +62,26 @@ def any_database(request, monkeypatch):
 @pytest.fixture
 def workspace(any_database, open_workspace):
     return open_workspace()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a process that lasts until the test ends. Given a port, it waits for that."""
+    (tmp_path / "memory.py").write_text("raise SystemExit('the wrong memory')")
+    processes = []
+
+    def start_process(*command, port=None, **options):
+        with (tmp_path / "log").open("a") as log:
+            arguments = [*map(str, command), *(["--port", str(port)] if port else [])]
+            process = subprocess.Popen(arguments, cwd=tmp_path, stdout=log, stderr=log, **options)
+        processes.append(process)
+        eventually(lambda: not port or process.poll() is not None or listens(port))
+        assert process.poll() is None, (tmp_path / "log").read_text()
+        return process
+
+    yield start_process
+    for process in processes:
+        process.kill()
+        process.wait()
+    if processes:
+        print((tmp_path / "log").read_text())

@@ -1,20 +1,30 @@
 """Puts a case, the rules that apply and its precedents together as a question."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import select
 
+from memory.pattern import gist, pattern_of
 from triage.cases.case import Case, load_cases
+from triage.cases.fields import storable
 from triage.committee.question import Example, Question, Shown
 from triage.config import Config
-from triage.deciding.related import Related
+from triage.deciding.docket import Docket
+from triage.deciding.entities import entities
+from triage.deciding.related import Related, Seen, find_related
+from triage.deciding.retrieval import Retrieval
+from triage.errors import InputError
 from triage.rules.versions import book_of, current_rules, facts_of
 from triage.store import Database
+from triage.store.tables import cases as case_table
 from triage.store.tables import labels
 
 if TYPE_CHECKING:
     from memory.episodic import Match
+
+
+MAX_BRIEFED = 100
 
 
 class Briefing:
@@ -49,3 +59,25 @@ class Briefing:
             for match in matches
             for pk in [match.precedent.case]
         ]
+
+
+def brief(docket: Docket, retrieval: Retrieval, cases: Sequence[Case]) -> list[dict[str, Any]]:
+    """What a member would be shown about each of these cases, which need not be stored."""
+    if len(cases) > MAX_BRIEFED:
+        raise InputError(f"That is {len(cases):,} cases. Ask about at most {MAX_BRIEFED} at once.")
+    config = docket.config
+    briefing, briefs = Briefing(docket.database, config), []
+    for case in cases:
+        pattern = pattern_of(case.title, case.fields)
+        names = entities(case.fields, config.sources.entity_paths)
+        seen = [Seen(case.time.timestamp(), pattern.kind, case.title, names)] if case.time else []
+        itself = (case_table.c.id == case.id) & (case_table.c.source == case.source)
+        with docket.database.reading() as connection:
+            own = set(connection.scalars(select(case_table.c.pk).where(itself)))
+            (related,) = find_related(connection, seen, config.memory.window) or [[]]
+        matches = []
+        if retrieval.has_labels():
+            (vector,) = retrieval.embed([storable(gist(case.title, case.fields))])
+            matches = retrieval.nearest(pattern, vector, own)
+        briefs.append(briefing.question(case, related, matches).as_json())
+    return briefs

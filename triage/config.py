@@ -4,11 +4,12 @@ import json
 import os
 import tomllib
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, ValidationError, model_validator
 
 from triage.cases.sources import Source, Sources
 from triage.errors import InputError
@@ -22,6 +23,7 @@ EMBEDDED_NOTICE = (
 )
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 Address = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
 
 
@@ -39,7 +41,7 @@ class MemberConfig(_Section):
     version: str | None = None
     runs: int = Field(default=3, ge=1, le=100)
     base_url: Address | None = None
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    api_key_env: Variable | None = None
     temperature: float = Field(default=0.7, ge=0, le=2)
     max_tokens: int = Field(default=2000, ge=1)
     max_case_chars: int = Field(default=24_000, ge=200)
@@ -94,12 +96,58 @@ class MemoryConfig(_Section):
         return self.related_minutes * 60.0
 
 
+class ServerConfig(_Section):
+    max_body_mb: float = Field(default=32, gt=0)
+    requests_per_minute: int = Field(default=30_000, ge=1)
+
+
+class WebhookConfig(_Section):
+    url: Address
+    secret_env: Variable = "TRIAGE_WEBHOOK_SECRET"
+
+
+class OidcConfig(_Section):
+    metadata_url: Address
+    client_id: str
+    client_secret_env: Variable = "TRIAGE_OIDC_SECRET"
+
+
+class ConsoleConfig(_Section):
+    """Sign-in: by OIDC, or by a header that a proxy sets."""
+
+    url: Address | None = None
+    allow: tuple[str, ...] = ()
+    oidc: OidcConfig | None = None
+    trusted_header: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    proxies: tuple[IPvAnyNetwork, ...] = Field(default=("127.0.0.1", "::1"), validate_default=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.oidc and self.trusted_header:
+            raise ValueError("give oidc or trusted_header, not both")
+        if self.signs_in and not (self.allow and self.url):
+            raise ValueError("sign-in needs `url`, as analysts type it, and `allow`, who may enter")
+        if not self.signs_in and (self.allow or self.url):
+            raise ValueError("`url` and `allow` need sign-in: add oidc or trusted_header")
+        return self
+
+    @property
+    def signs_in(self) -> bool:
+        return bool(self.oidc or self.trusted_header)
+
+    def admits(self, name: str) -> bool:
+        return any(fnmatchcase(name.lower(), entry.lower()) for entry in self.allow)
+
+
 class Config(_Section):
     max_calls_per_day: int = Field(default=10_000, ge=0)
     task: Task = Field(default_factory=lambda: Task.model_validate({}))
     committee: tuple[MemberConfig, ...] = ()
     memory: MemoryConfig = MemoryConfig()
     source: tuple[Source, ...] = ()
+    server: ServerConfig = ServerConfig()
+    webhook: WebhookConfig | None = None
+    console: ConsoleConfig = ConsoleConfig()
 
     @cached_property
     def sources(self) -> Sources:
@@ -129,10 +177,10 @@ def workspace_folder(given: str | Path | None) -> Path:
     return folder
 
 
-def config_version(folder: str | Path | None = None) -> int:
-    """A number that changes with the file, for servers that keep a workspace open."""
-    path = workspace_folder(folder) / FILE_NAME
-    return path.stat().st_mtime_ns if path.exists() else 0
+def secret_in(variable: str) -> str:
+    if not (secret := os.environ.get(variable, "").strip()):
+        raise InputError(f"The variable {variable} holds no secret. Set it.")
+    return secret
 
 
 def load_config(path: Path) -> Config:
@@ -195,4 +243,5 @@ def write_config(path: Path, task: str | None, models: Sequence[str], base_url: 
         Config.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise InputError(explain(error)) from None
+    path.touch(mode=0o600)
     path.write_text(text, "utf-8")

@@ -25,9 +25,7 @@ def examine(workspace: Workspace) -> list[Finding]:
     config = workspace.config
     findings = [
         Finding("config", True, f"verdicts: {', '.join(config.task.verdicts)}"),
-        Finding(
-            "database", True, f"{workspace.database.engine.url}, {workspace.totals().cases:,} cases"
-        ),
+        Finding("database", True, f"{workspace.database.name}, {workspace.totals().cases:,} cases"),
     ]
     if not config.committee:
         return [*findings, Finding("committee", False, NO_COMMITTEE)]

@@ -19,6 +19,7 @@ from triage.rules.versions import Rule, all_versions, current_rules
 from triage.store import Row
 from triage.store.tables import (
     LABEL_STANDS,
+    actions,
     ballots,
     cases,
     decisions,
@@ -57,6 +58,16 @@ class Label:
     analyst: str
     reason: str
     given_at: datetime
+    number: int
+
+
+@dataclass(frozen=True)
+class Action:
+    what: str
+    """`parked`, `unparked`, `acknowledged`, or `undid` for a label."""
+    analyst: str
+    note: str
+    done_at: datetime
 
 
 @dataclass(frozen=True)
@@ -78,11 +89,16 @@ class Explanation:
     related: list[str]
     labels: list[Label]
     other_revisions: list[Decision]
+    actions: list[Action]
+    parked: bool
+    titled: bool
     original: dict[str, Any] | None = None
     votes: list[Vote] = field(default_factory=list)
     """Those that count now. They may have been cast on a twin."""
     earlier_votes: list[Vote] = field(default_factory=list)
     precedents: list[Precedent] = field(default_factory=list)
+    precedents_ready: bool = True
+    """False while a server is still embedding the case."""
     rules: list[Rule] = field(default_factory=list)
     """As the votes saw them."""
     rules_left_out: list[int] = field(default_factory=list)
@@ -94,7 +110,7 @@ class Explanation:
     """A rule in force says otherwise than its label, so it is no precedent."""
 
 
-def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
+def explain(docket: Docket, retrieval: Retrieval, name: str, wait: bool) -> Explanation:
     with docket.database.reading() as connection:
         pk = find_case(connection, name)
         others = [
@@ -103,7 +119,7 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
         decided, case = load_decisions(connection, [pk, *others]), load_cases(connection, [pk])[pk]
         row = connection.execute(
             select(
-                *decisions.c["pattern", "group_key", "contradicted"],
+                *decisions.c["pattern", "group_key", "contradicted", "parked"],
                 *groups.c["related", "rules"],
                 *patterns.c["strange", "recurs", "twin_label"],
                 cases.c.original,
@@ -117,6 +133,7 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
         given = connection.execute(
             select(labels).where(labels.c.case_pk == pk, LABEL_STANDS).order_by(labels.c.pk)
         )
+        done = select(*actions.c["sort", "analyst", "note", "done_at"]).order_by(actions.c.pk)
         explanation = Explanation(
             blinded(decided[pk]),
             case.content,
@@ -124,6 +141,9 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
             [str(Related(*alert)) for alert in row.related or ()],
             [_label(label) for label in given],
             [blinded(decided[other]) for other in sorted(others)],
+            [Action(*action) for action in connection.execute(done.where(actions.c.case_pk == pk))],
+            row.parked,
+            bool(case.title),
         )
         if decided[pk].lane == "spot-check":
             return explanation
@@ -135,14 +155,17 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
     absent = (r for r in now.values() if r.in_force and not r.when and r.id not in dict(in_prompts))
     repeats = decided[pk].decided_by == "precedent"
     precedents = (
-        _precedents(docket, retrieval, row.pattern, repeats, {pk, *others}) if row.pattern else []
+        _precedents(docket, retrieval, row.pattern, repeats, {pk, *others}, wait)
+        if row.pattern
+        else []
     )
     return replace(
         explanation,
         original=orjson.loads(row.original),
         votes=current,
         earlier_votes=earlier,
-        precedents=precedents,
+        precedents=precedents or [],
+        precedents_ready=precedents is not None,
         rules=rules,
         rules_left_out=[rule.id for rule in absent if asked_at and rule.written_at < asked_at],
         matching_rules=[now[number] for number in row.rules or ()],
@@ -152,7 +175,7 @@ def explain(docket: Docket, retrieval: Retrieval, name: str) -> Explanation:
 
 
 def _label(row: Row) -> Label:
-    return Label(row.verdict, row.analyst, row.reason, row.given_at)
+    return Label(row.verdict, row.analyst, row.reason, row.given_at, row.pk)
 
 
 def _votes(
@@ -199,8 +222,8 @@ def _votes(
 
 
 def _precedents(
-    docket: Docket, retrieval: Retrieval, pattern: str, repeats: bool, own: set[int]
-) -> list[Precedent]:
+    docket: Docket, retrieval: Retrieval, pattern: str, repeats: bool, own: set[int], wait: bool
+) -> list[Precedent] | None:
     similarity: dict[int, float | None]
     if repeats:
         with docket.reading() as connection:
@@ -209,9 +232,10 @@ def _precedents(
             p.order: None for p in (repeated.precedents[:_MAX_PRECEDENTS] if repeated else ())
         }
     else:
-        similarity = {
-            m.precedent.order: m.similarity for m in retrieval.nearest_to_stored(pattern, own)
-        }
+        search = retrieval.nearest_to_stored if wait else retrieval.nearest_so_far
+        if (matches := search(pattern, own)) is None:
+            return None
+        similarity = {match.precedent.order: match.similarity for match in matches}
     with docket.database.reading() as connection:
         given = {
             row.pk: row

@@ -1,7 +1,7 @@
 """Decisions as users see them: one by one, as a queue, and in total."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, get_args
@@ -13,7 +13,7 @@ from triage.cases.case import headline, reference
 from triage.cases.sources import SEVERITIES
 from triage.deciding.policy import Lane
 from triage.errors import InputError
-from triage.store import Row, chunks, rows_of
+from triage.store import Row, chunks
 from triage.store.tables import cases, decisions, groups, patterns
 
 LANES: tuple[str, ...] = get_args(Lane)
@@ -97,8 +97,12 @@ def load_decisions(connection: Connection, pks: list[int]) -> dict[int, Decision
     }
 
 
-def all_decisions(connection: Connection, after: int) -> Iterator[Decision]:
-    return _stream(connection, _DECISIONS.where(cases.c.pk > after).order_by(cases.c.pk))
+def all_decisions(
+    connection: Connection, after: int, *conditions: ColumnElement[bool]
+) -> Iterator[Decision]:
+    return _stream(
+        connection, _DECISIONS.where(cases.c.pk > after, *conditions).order_by(cases.c.pk)
+    )
 
 
 def changed_decisions(connection: Connection, since: int, limit: int | None) -> Iterator[Decision]:
@@ -111,40 +115,51 @@ def _stream(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator
         yield from map(_decision, rows)
 
 
-def waiting(lane: str) -> tuple[Select[*tuple[Any, ...]], ColumnElement[str]]:
-    """The cases that wait in a lane, and what names the item that each belongs to."""
+def waiting(lane: str, scan: bool = True) -> tuple[Select[*tuple[Any, ...]], ColumnElement[str]]:
+    """The cases that wait in a lane, and what names the item that each belongs to.
+
+    Without `scan`, the index of statuses is kept from the planner, as the caller has a better one.
+    """
     if lane not in LANES:
         raise InputError(f"There is no lane {lane!r}. The lanes are {', '.join(LANES)}.")
     query = select().select_from(decisions)
+    # Only cases in review have a lane.
     query = query.where(
-        decisions.c.status == "review", decisions.c.lane == lane, ~decisions.c.parked
+        decisions.c.lane == lane,
+        ~decisions.c.parked,
+        *([decisions.c.status == "review"] if scan else []),
     )
     if lane == "novel":
         return query.join(patterns, patterns.c.key == decisions.c.pattern), patterns.c.cluster
     return query, case((_ALONE, cast(decisions.c.case_pk, String)), else_=decisions.c.group_key)
 
 
+def members_of(lane: str, items: Sequence[str]) -> Select[*tuple[Any, ...]]:
+    query, item = waiting(lane, scan=lane == "novel")
+    if lane != "novel":
+        # The same again, in a form that can use the indexes.
+        alone = decisions.c.case_pk.in_(
+            [int(name) for name in items if name.isdecimal() and len(name) < 16]
+        )
+        query = query.where(decisions.c.group_key.in_(items) | alone)
+    return query.where(item.in_(items))
+
+
 def queue(
-    connection: Connection, lane: str, limit: int | None, *conditions: ColumnElement[bool]
+    connection: Connection,
+    lane: str,
+    limit: int | None,
+    *conditions: ColumnElement[bool],
+    scan: bool = True,
 ) -> list[QueueItem]:
-    query, item = waiting(lane)
+    query, item = waiting(lane, scan)
     query = query.where(*conditions)
     if lane == "disagreement":
-        order = func.min(case((_ALONE, -1), else_=groups.c.rank)).nulls_last()
-        ranked = query.outerjoin(groups, groups.c.key == decisions.c.group_key)
-        return items_of(connection, ranked, item, order, limit)
-    # A pattern that is emerging goes before a one-off.
-    return items_of(connection, query, item, func.count().desc(), limit)
-
-
-def items_of(
-    connection: Connection,
-    query: Select[*tuple[Any, ...]],
-    item: ColumnElement[Any],
-    order: ColumnElement[Any],
-    limit: int | None,
-) -> list[QueueItem]:
-    """The cases of a query that has no columns yet, one for each value of `item`."""
+        order: ColumnElement[Any] = func.min(case((_ALONE, -1), else_=groups.c.rank)).nulls_last()
+        query = query.outerjoin(groups, groups.c.key == decisions.c.group_key)
+    else:
+        # A pattern that is emerging goes before a one-off.
+        order = func.count().desc()
     name, head = item.label("item"), func.min(decisions.c.case_pk).label("head")
     facts = (func.count().label("cases"), func.min(decisions.c.moment).label("first"))
     rows = connection.execute(
@@ -153,8 +168,8 @@ def items_of(
     members: dict[str, list[int]] = {row.item: [] for row in rows if row.cases > 1}
     for names in chunks(members):
         place = func.row_number().over(partition_by=item, order_by=decisions.c.case_pk)
-        inner = query.add_columns(name, decisions.c.case_pk, place.label("place"))
-        ranked = inner.where(item.in_(names)).subquery()
+        inner = members_of(lane, names).where(*conditions)
+        ranked = inner.add_columns(name, decisions.c.case_pk, place.label("place")).subquery()
         named = select(ranked).where(ranked.c.place.between(2, _MAX_TWINS_NAMED + 1))
         for row in connection.execute(named.order_by(ranked.c.case_pk)):
             members[row.item].append(row.case_pk)
@@ -173,18 +188,21 @@ def items_of(
 
 
 def totals(connection: Connection) -> Totals:
-    facts = tuple(decisions.c["status", "lane", "decided_by"])
     by_status: Counter[str] = Counter()
     by_lane: Counter[str] = Counter()
     by_source: Counter[str] = Counter()
-    for status, lane, source, count in rows_of(
-        connection, select(*facts, func.count()).group_by(*facts)
-    ):
-        by_status[status] += count
-        if lane:
-            by_lane[lane] += count
-        elif source:
-            by_source[source] += count
+    for row in census(connection):
+        by_status[row.status] += row.cases
+        if row.lane:
+            by_lane["parked" if row.parked else row.lane] += row.cases
+        elif row.decided_by:
+            by_source[row.decided_by] += row.cases
     query, item = waiting("disagreement")
     items = connection.scalar(query.add_columns(func.count(item.distinct())))
     return Totals(by_status.total(), by_status, by_lane, by_source, items or 0)
+
+
+def census(connection: Connection) -> Sequence[Row]:
+    """How many cases have each outcome. It is read from one index."""
+    facts = tuple(decisions.c["status", "lane", "decided_by", "verdict", "parked", "acknowledged"])
+    return connection.execute(select(*facts, func.count().label("cases")).group_by(*facts)).all()

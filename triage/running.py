@@ -1,7 +1,9 @@
 """A run: the committee on every open case, then a second round on the splits, with precedents."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
@@ -19,10 +21,12 @@ from triage.deciding.related import Related, kinds_of
 from triage.deciding.retrieval import Retrieval
 from triage.deciding.tallies import Round, load_rounds
 from triage.deciding.trust import use_panel
+from triage.health import note_run
 from triage.progress import Progress
-from triage.store import chunks
-from triage.store.tables import cases, decisions, groups
+from triage.store import chunks, rows_of
+from triage.store.tables import ballots, cases, decisions, groups, votes
 
+FIRST_RETRY = 15
 _DECIDE_EVERY = 200
 _IN_QUEUE = (decisions.c.status == "review") & (decisions.c.lane != "spot-check")
 _OPEN = (decisions.c.status == "pending") | _IN_QUEUE | decisions.c.unseen
@@ -60,13 +64,60 @@ def waiting_for_votes(docket: Docket) -> int:
     )
 
 
+def due_groups(docket: Docket, with_queue: bool) -> list[str]:
+    """For a service: the groups to vote on now. After each failure, one waits twice as long."""
+    which = _OPEN if with_queue else (decisions.c.status == "pending") | decisions.c.unseen
+    subjects = _subjects(docket, which, lambda first: not _recorded(first))
+    failures = (
+        select(decisions.c.group_key, func.count(), func.max(votes.c.cast_at))
+        .select_from(decisions)
+        .join(ballots, ballots.c.case_pk == decisions.c.case_pk)
+        .join(votes)
+        .where(
+            which, votes.c.verdict.is_(None), ~ballots.c.closed | (decisions.c.status == "pending")
+        )
+        .group_by(decisions.c.group_key)
+    )
+    seats, now = sum(member.runs for member in docket.config.committee), datetime.now(UTC)
+    with docket.database.reading() as connection:
+        resting = {
+            key
+            for key, count, last in rows_of(connection, failures)
+            if (now - last).total_seconds() < FIRST_RETRY * 2 ** min(count // seats, 12)
+        }
+    return [subject.group for subject in subjects if subject.group not in resting]
+
+
 def consult_committee(
     docket: Docket,
     retrieval: Retrieval,
     runner: Runner,
+    progress: Progress,
+    *,
+    revote: bool = False,
+    dry_run: bool = False,
+    among: Collection[str] | None = None,
+) -> None:
+    """`among` keeps it to some groups: a batch, beside which workers may be voting on others."""
+    scope = true() if among is None else decisions.c.group_key.in_(among)
+    with ExitStack() as stack:
+        if not dry_run:
+            progress("Waiting for any other run", 0, None)
+            stack.enter_context(docket.database.voting(shared=among is not None))
+        _hold_rounds(docket, retrieval, runner, progress, scope, revote, dry_run)
+    if runner.work.stopped or (runner.work.calls and not dry_run):
+        with docket.writing() as connection:
+            note_run(connection, runner.work)
+
+
+def _hold_rounds(
+    docket: Docket,
+    retrieval: Retrieval,
+    runner: Runner,
+    progress: Progress,
+    scope: ColumnElement[bool],
     revote: bool,
     dry_run: bool,
-    progress: Progress,
 ) -> None:
     briefing = Briefing(docket.database, docket.config)
 
@@ -101,7 +152,7 @@ def consult_committee(
                 tracker.decide()
 
     subjects = _subjects(
-        docket, true() if revote else _OPEN, lambda first: revote or not _recorded(first)
+        docket, scope if revote else scope & _OPEN, lambda first: revote or not _recorded(first)
     )
     if subjects and not dry_run:
         with docket.writing() as connection:
@@ -109,7 +160,7 @@ def consult_committee(
     hold("Voting", subjects, second=False)
     if retrieval.has_labels():
         splits = _subjects(
-            docket, _IN_QUEUE, lambda first: not _recorded(first) and not first.tally.agreed
+            docket, scope & _IN_QUEUE, lambda first: not _recorded(first) and not first.tally.agreed
         )
         if splits:
             retrieval.embed_missing({subject.pattern for subject in splits}, progress)
@@ -186,5 +237,5 @@ class _Tracker:
         with self._docket.writing() as connection:
             seen = decisions.c.group_key.in_(self._complete)
             connection.execute(decisions.update().where(seen), {"unseen": False})
-            self._docket.decide(connection)
         self._complete.clear()
+        self._docket.settle()

@@ -1,16 +1,15 @@
 """The Python API. The CLI, the console and the simulator all go through it."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Connection
 
 from triage import explaining, listing, running
-from triage.background import Background
 from triage.cases.case import find_case
 from triage.cases.dispositions import History
 from triage.cases.intake import Added, add_cases, check_source
@@ -27,18 +26,25 @@ from triage.deciding.trust import Trust, measure_trust
 from triage.errors import InputError
 from triage.evaluation import archive
 from triage.feedback.importing import FeedbackDesk
+from triage.health import Health, check_health
 from triage.people import acting
 from triage.progress import Progress, silent
+from triage.review.desk import ReviewDesk
+from triage.review.searching import Filter
 from triage.rules.desk import RuleDesk
 from triage.rules.saving import save_rules
 from triage.rules.versions import Rule
+from triage.service.tokens import Tokens
 from triage.store import Database
+from triage.store.database import configured_url
 
 if TYPE_CHECKING:
     from triage.evaluation.evaluate import Evaluation
     from triage.insight.drift import Drift
     from triage.insight.novelty import Novelty
+    from triage.insight.overview import Overview
     from triage.insight.zones import Zone
+    from triage.pruning import Pruned
     from triage.simulation import Simulation
 
 NO_COMMITTEE = (
@@ -63,20 +69,27 @@ class Workspace:
         progress: Progress = silent,
         *,
         trial_of: Self | None = None,
+        serving: bool = False,
+        learner: Callable[[], None] | None = None,
     ) -> None:
-        """`trial_of` makes a scratch workspace, with the other's settings and cap on calls."""
+        """`trial_of` makes a scratch workspace, with the other's settings and cap on calls.
+
+        Servers set `serving`, for short transactions, and may leave `learn` to a `learner`.
+        """
         self.folder = workspace_folder(folder)
         self.config: Config = trial_of.config if trial_of else load_config(self.folder / FILE_NAME)
         self.progress = progress
         self._home = trial_of or self
-        url = None if trial_of else os.environ.get("TRIAGE_DATABASE_URL") or None
-        self.database = Database(self.folder, url)
+        url = None if trial_of else configured_url()
+        self.database = Database(self.folder, url, durable=learner is not None)
         self.retrieval = Retrieval(self.database, self.config.memory.embedding_model)
-        self._docket = Docket(self.database, self.config)
-        self._docket.adopt_config()
-        self.rules = RuleDesk(self, self._docket)
-        self.feedback = FeedbackDesk(self, self._docket)
-        self._learner = Background(self.learn)
+        self.docket = Docket(self.database, self.config, hurried=serving)
+        self.docket.adopt_config()
+        self.rules = RuleDesk(self, self.docket)
+        self.feedback = FeedbackDesk(self, self.docket)
+        self.review = ReviewDesk(self)
+        self.tokens = Tokens(self.database)
+        self._learner = learner
 
     def add(self, *inputs: Input, source: str | None = None, labels: bool = False) -> Added:
         """Store the cases in these files, folders or lists of records.
@@ -97,7 +110,7 @@ class Workspace:
 
     def recall(self) -> None:
         """Decide what stored evidence can decide. No model is called."""
-        self._docket.catch_up(self.progress)
+        self.docket.catch_up(self.progress)
 
     def run(
         self,
@@ -113,15 +126,15 @@ class Workspace:
             raise InputError(
                 "--votes calls no model, so it goes without --embedded, --revote and --dry-run."
             )
-        recorded = None if votes is None else running.use_recorded_votes(self._docket, votes)
+        recorded = None if votes is None else running.use_recorded_votes(self.docket, votes)
         self.recall()
         work = Work()
         if not recorded and (
-            embedded or revote or self.config.committee or running.waiting_for_votes(self._docket)
+            embedded or revote or self.config.committee or running.waiting_for_votes(self.docket)
         ):
             runner = self.runner(embedded, max_cost)
             running.consult_committee(
-                self._docket, self.retrieval, runner, revote, dry_run, self.progress
+                self.docket, self.retrieval, runner, self.progress, revote=revote, dry_run=dry_run
             )
             work = runner.work
         self.learn()
@@ -155,13 +168,13 @@ class Workspace:
     ) -> listing.Decision:
         """Record a label and re-decide its recurrences. With `learn=False`, call `learn` later."""
         verdict, analyst = self.config.task.verdict(verdict), acting(analyst)
-        with self._docket.writing() as connection:
+        with self.docket.writing() as connection:
             pk = find_case(connection, id)
-            record_labels(self._docket, connection, [NewLabel(pk, verdict, analyst, reason)])
+            record_labels(self.docket, connection, [NewLabel(pk, verdict, analyst, reason)])
             decision = listing.load_decisions(connection, [pk])[pk]
             if rule.strip():
                 save_rules(
-                    self._docket, connection, [Rule(rule, author=analyst, cases=[decision.id])]
+                    self.docket, connection, [Rule(rule, author=analyst, cases=[decision.id])]
                 )
         if learn:
             self.learn()
@@ -169,18 +182,12 @@ class Workspace:
 
     def learn(self) -> None:
         """Refit memory's opinion, and reorder the queue."""
+        if self._learner:
+            return self._learner()
         # Imported here because SciPy takes longer to load than most commands take to run.
         from triage.deciding.learning import learn
 
-        learn(self._docket, self.retrieval, self.progress)
-
-    def learn_in_background(self) -> None:
-        self._learner.request()
-
-    @property
-    def learning_problem(self) -> str | None:
-        """Why the last refit in the background failed, if it did."""
-        return self._learner.problem
+        learn(self.docket, self.retrieval, self.progress)
 
     def queue(
         self, lane: str = "disagreement", limit: int | None = None
@@ -189,18 +196,20 @@ class Workspace:
             return listing.queue(connection, lane, limit)
 
     def show(self, id: str) -> explaining.Explanation:
-        self._docket.apply_expiries()
-        return explaining.explain(self._docket, self.retrieval, id)
+        self.docket.apply_expiries()
+        return explaining.explain(self.docket, self.retrieval, id, wait=not self._learner)
 
     def decision(self, id: str) -> listing.Decision:
         with self._reading() as connection:
             pk = find_case(connection, id)
             return listing.load_decisions(connection, [pk])[pk]
 
-    def decisions(self, after: int = 0) -> Iterator[listing.Decision]:
+    def decisions(self, after: int = 0, only: Filter | None = None) -> Iterator[listing.Decision]:
         """Every decision whose `serial` is above `after`, in the order of adding."""
         with self._reading() as connection:
-            yield from listing.all_decisions(connection, after)
+            yield from listing.all_decisions(
+                connection, after, *(only or Filter()).conditions(connection)
+            )
 
     def changes(self, since: int = 0, limit: int | None = None) -> Iterator[listing.Decision]:
         """The decisions whose `cursor` is above `since`, in the order of changing."""
@@ -211,6 +220,23 @@ class Workspace:
         with self._reading() as connection:
             return listing.totals(connection)
 
+    def health(self) -> Health:
+        with self._reading() as connection:
+            return check_health(connection, self.config)
+
+    def overview(self) -> "Overview":
+        from triage.insight.overview import take_overview
+
+        with self._reading() as connection:
+            return take_overview(connection, self.config)
+
+    def brief(self, cases: Input) -> list[dict[str, Any]]:
+        """For an agent of your own: each case with its rules and precedents. Nothing is stored."""
+        from triage.briefing import brief
+
+        found = [item.case for item in Reader(self.config).read_all(cases, same_ids=True)]
+        return brief(self.docket, self.retrieval, found)
+
     def trust(self) -> list[Trust]:
         with self._reading() as connection:
             return measure_trust(connection, self.config)
@@ -220,18 +246,18 @@ class Workspace:
         from triage.insight.novelty import score_cases
 
         found = [item.case for item in Reader(self.config).read_all(cases, same_ids=True)]
-        return score_cases(self._docket, self.retrieval, found, self.progress)
+        return score_cases(self.docket, self.retrieval, found, self.progress)
 
     def drift(self, days: float | None = None) -> "Drift":
         """Compare the last `days` with the time before. It may return decisions to provisional."""
         from triage.insight.drift import examine_drift
 
-        return examine_drift(self._docket, self.retrieval, days)
+        return examine_drift(self.docket, self.retrieval, days)
 
     def zones(self, count: int | None = None) -> "list[Zone]":
         from triage.insight.zones import map_zones
 
-        return map_zones(self._docket, count)
+        return map_zones(self.docket, count)
 
     def evaluate(self, cases: Input, **options: Any) -> "Evaluation":
         """Measure the committee's consistency. `evaluation.evaluate.Options` has the options."""
@@ -267,9 +293,22 @@ class Workspace:
 
         return simulate(self, cases, truth, budget, votes, live or embedded, embedded)
 
+    def backup(self, to: str | Path) -> int:
+        """`triage.backup.restore` reads it. Returns the number of cases."""
+        from triage.backup import back_up
+
+        return back_up(self.database, self.folder, self.config, Path(to), self.progress)
+
+    def prune(self, days: float, *, waiting: bool = False, dry_run: bool = False) -> "Pruned":
+        """Delete the unlabelled cases that are older than this, and wait for nobody."""
+        from triage.pruning import prune
+
+        before = datetime.now(UTC) - timedelta(days=days)
+        return prune(self.database, self.config, before, waiting, dry_run, self.progress)
+
     def _reading(self) -> AbstractContextManager[Connection]:
-        self._docket.apply_expiries()
+        self.docket.apply_expiries()
         return self.database.reading()
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()

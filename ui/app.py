@@ -1,27 +1,72 @@
-"""The console's entry point. `triage ui` starts it with safe settings.
+"""Draws the console, once for each rerun.
 
-Text from cases, models and analysts goes only into `st.text`, `st.code` and `st.json`. Every other
-Streamlit element reads Markdown, and would fetch an image that an attacker named.
+Text from cases, models and analysts goes only into templates, `st.text`, `st.code`, input values
+and plots. Other Streamlit elements read Markdown, and would fetch an image that an attacker named.
 """
+
+from functools import cache
+from importlib.resources import files
 
 import streamlit as st
 
 from triage import TriageError
-from ui import review, rules, shared
+from ui import cases, escalations, insights, review, rules, status
+from ui.shared import analyst, console, shift
 
-st.set_page_config(page_title="Grayzone", page_icon="🌗", layout="wide")
-st.html("<style>[data-testid=stMainBlockContainer] {padding-top: 4.5rem}</style>")
-page = st.navigation(
-    [
+
+@cache
+def _assets() -> tuple[str, str]:
+    style, script = (
+        (files("ui") / "static" / n).read_text("utf-8") for n in ("style.css", "keys.js")
+    )
+    return f"<style>{style}</style>", f"<script>{script}</script>"
+
+
+def draw() -> None:
+    # An icon from Streamlit's set would be fetched from Google.
+    st.set_page_config(page_title="Grayzone", page_icon="🌗", layout="wide")
+    style, script = _assets()
+    st.html(style)
+    if not _signed_in():
+        return
+    queues = [
         st.Page(review.disagreements, title="Review", icon=":material/rate_review:", default=True),
+        st.Page(review.novel, title="Novel", icon=":material/new_releases:"),
         st.Page(review.spot_checks, title="Spot checks", icon=":material/casino:"),
+    ]
+    attacks = st.Page(
+        escalations.escalations, title="Escalations", icon=":material/e911_emergency:"
+    )
+    others = [
         st.Page(rules.rules, title="Rules", icon=":material/gavel:"),
-    ],
-    position="top",
-)
-try:
-    page.run()
-    shared.footer()
-except TriageError as error:
-    st.error("That did not work.")
-    st.text(str(error))
+        st.Page(cases.cases, title="Cases", icon=":material/search:"),
+        st.Page(insights.insights, title="Insights", icon=":material/monitoring:"),
+    ]
+    page = st.navigation([queues[0], attacks, *queues[1:], *others], position="top")
+    if st.session_state.get("page") != page.title:
+        st.session_state.update(page=page.title, outcome=None, labelled=None)
+        shift().leave()
+    try:
+        status.header()
+        page.run()
+    except TriageError as error:
+        st.error("That did not work.")
+        st.text(str(error))
+    with st.container(key="hidden"):
+        st.html(script, unsafe_allow_javascript=True)
+
+
+def _signed_in() -> bool:
+    by_oidc = bool(console().sign_in.oidc)
+    if by_oidc and not st.user.get("is_logged_in"):
+        st.title("Grayzone")
+        st.button("Sign in", type="primary", on_click=st.login)
+        return False
+    try:
+        return bool(analyst())
+    except TriageError as error:
+        st.title("Grayzone")
+        st.text(str(error))
+        if by_oidc:
+            st.button("Sign out", on_click=st.logout)
+        return False

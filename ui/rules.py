@@ -1,72 +1,128 @@
-"""The team's policy rules."""
+"""The team's policy rules, and the feedback that becomes labels and rules."""
 
 import streamlit as st
 
-from triage import InputError, Saved
-from ui.shared import attempt, show_outcome, workspace
+from triage import InputError, Rule, Upload
+from ui.rule_editor import describe, edit_rule
+from ui.shared import action, analyst, counted, render, workspace
+
+_PAGE = 15
+_STANDINGS = ("active", "draft", "expired", "retired")
 
 
 def rules() -> None:
-    with st.container():
-        show_outcome()
-    with st.form("new rule", enter_to_submit=False):
-        st.text_area(
-            "New rule",
-            key="rule text",
-            placeholder="A password spray with no successful login is benign.",
+    book, feedback = st.tabs(["Rules", "Import feedback"], key="rules tab", on_change="rerun")
+    with book if book.open else feedback:
+        (_rule_book if book.open else _feedback)()
+
+
+def _rule_book() -> None:
+    everything = workspace().rules.list()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("New rule", type="primary", icon=":material/add:"):
+            edit_rule(Rule(""))
+        words = st.text_input(
+            "Search rules", placeholder="Search", label_visibility="collapsed", width=260
+        ).casefold()
+        shown = st.pills(
+            "Show",
+            _STANDINGS,
+            selection_mode="multi",
+            default=_STANDINGS[:3],
+            label_visibility="collapsed",
         )
-        with st.container(horizontal=True):
-            st.text_input(
-                "Only when (optional)",
-                key="rule when",
-                placeholder="title contains spray and successful_logins = 0",
-            )
-            st.selectbox(
-                "Verdict (optional)",
-                workspace().config.task.verdicts,
-                index=None,
-                key="rule verdict",
-                width=220,
-            )
-        st.form_submit_button("Add rule", type="primary", on_click=attempt, args=(_add,))
-    current = [rule for rule in workspace().rules.list() if rule.state != "retired"]
-    if not current:
-        st.info("There are no rules yet. Each one that you add goes into the next run's prompts.")
-    for rule in reversed(current):
-        with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            st.badge(rule.standing, color="green" if rule.in_force else "gray", width=70)
-            scope = f"\n{rule.verdict or 'Applies'} when {rule.when}" if rule.when else ""
-            wording = f", worded by {rule.worded_by}" if rule.worded_by else ""
-            st.text(
-                f"{rule.text}{scope}\nRule {rule.id}, by {rule.author}{wording}. Cases touched: "
-                f"{rule.touched}; splits resolved: {rule.resolved}; overruled: {rule.overruled}.",
-                width="stretch",
-            )
-            if rule.state == "draft":
+        st.download_button(
+            "Export as YAML",
+            workspace().rules.export,
+            "rules.yaml",
+            type="tertiary",
+            icon=":material/download:",
+        )
+    if not everything:
+        st.info("There are no rules yet. Write one, or use “Make this a rule” on a case.")
+    found = [
+        r for r in everything if r.standing in shown and words in f"{r.text} {r.when}".casefold()
+    ]
+    for rule in found[::-1][:_PAGE]:
+        with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
+            render("rule", rule=rule)
+            if st.button("Edit or test", key=f"edit {rule.id}"):
+                edit_rule(workspace().rules.get(rule.id))
+            if st.button("History", key=f"history {rule.id}"):
+                _history(rule.id)
+            if rule.state != "active":
                 st.button(
                     "Activate", key=f"activate {rule.id}", on_click=_activate, args=(rule.id,)
                 )
-            st.button("Retire", key=f"retire {rule.id}", on_click=_retire, args=(rule.id,))
+            if rule.state != "retired":
+                st.button("Retire", key=f"retire {rule.id}", on_click=_retire, args=(rule.id,))
+    if found[_PAGE:]:
+        st.caption(f"These are the newest {_PAGE} of {len(found):,}. Search to find the others.")
 
 
-def _outcome(saved: Saved) -> str:
-    if saved.held:
-        raise InputError(f"Rule {saved.rule.id} stays a draft: {saved.held}.")
-    return f"Rule {saved.rule.id} is {saved.rule.standing}."
+@st.dialog("History", width="large")
+def _history(number: int) -> None:
+    render("rule_history", versions=workspace().rules.history(number))
 
 
-def _add() -> str:
-    state = st.session_state
-    saved = workspace().rules.add(
-        state["rule text"], verdict=state["rule verdict"], when=state["rule when"]
+@action
+def _activate(number: int) -> str:
+    if (saved := workspace().rules.activate(number, author=analyst())).held:
+        raise InputError(f"{describe(saved)} “Edit or test” shows the cases.")
+    return describe(saved)
+
+
+@action
+def _retire(number: int) -> str:
+    return describe(workspace().rules.retire(number, author=analyst()))
+
+
+def _feedback() -> None:
+    file = st.file_uploader(
+        "A CSV, TSV, XLSX or JSON file with `id` and `verdict`, and if you like `comment`, "
+        "`analyst`, `rule` and `when`",
+        key=f"feedback {st.session_state.get('imports', 0)}",
     )
-    state.update({"rule text": "", "rule when": "", "rule verdict": None})
-    return _outcome(saved)
+    drafts = st.checkbox("Turn comments into draft rules", value=True)
+    if file:
+        upload = Upload(file.name, file)
+        with st.spinner("Trying it out…"):
+            preview = workspace().feedback.import_file(
+                upload, analyst=analyst(), drafts=drafts, dry_run=True
+            )
+        render("feedback", done=preview)
+        st.button(
+            "Import",
+            type="primary",
+            on_click=_import,
+            args=(upload, drafts),
+            disabled=not preview.number,
+        )
+    for past in workspace().feedback.history()[::-1][:_PAGE]:
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            undone = f"; undone by {past.undone_by}" if past.undone_by else ""
+            st.text(
+                f"Import {past.number}: {past.file}, by {past.analyst}, "
+                f"{past.made_at:%F %R} UTC{undone}",
+                width="stretch",
+            )
+            if not undone:
+                st.button(
+                    "Undo this import",
+                    key=f"undo {past.number}",
+                    on_click=_undo,
+                    args=(past.number,),
+                )
 
 
-def _activate(number: int) -> None:
-    attempt(lambda: _outcome(workspace().rules.activate(number)))
+@action
+def _import(upload: Upload, drafts: bool) -> str:
+    done = workspace().feedback.import_file(upload, analyst=analyst(), drafts=drafts)
+    st.session_state["imports"] = st.session_state.get("imports", 0) + 1
+    return f"Imported {counted(done.labels, 'label')} and {counted(len(done.rules), 'rule')}."
 
 
-def _retire(number: int) -> None:
-    attempt(lambda: _outcome(workspace().rules.retire(number)))
+@action
+def _undo(number: int) -> str:
+    done = workspace().feedback.undo(number, analyst=analyst())
+    return f"Import {number} is undone: {counted(done.labels, 'label')} withdrawn."

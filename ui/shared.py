@@ -1,21 +1,84 @@
-"""What every page uses: the workspace, messages between reruns, and inert text."""
+"""What every page uses: the workspace, the analyst, messages between reruns, and inert text."""
 
 import re
 from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from typing import Any, ParamSpec
+from urllib.parse import quote, unquote
 
+import orjson
 import streamlit as st
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from triage import TriageError, Workspace, config_version
+from triage import InputError, Shift, TriageError, Workspace
+from triage.config import workspace_folder
+from triage.people import acting
+from triage.service.background import Background
+from triage.service.live import Live
+
+P = ParamSpec("P")
+NAME_COOKIE = "grayzone_analyst"
+# Control characters, and the marks that reverse the direction of text.
+_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-@st.cache_resource(show_spinner=False, max_entries=1)
-def _open(version: int) -> Workspace:
-    return Workspace()
+class Console:
+    """What all sessions share. Its jobs go on when a tab closes."""
+
+    def __init__(self, folder: str) -> None:
+        self.learner, self.runner, self.surveyor = (
+            Background(workspace_folder(folder), job) for job in ("learn", "run", "survey")
+        )
+        self.live = Live(folder, learner=self.learner.request)
+        # How people sign in is fixed at the start, so that no edit can open the door.
+        self.sign_in = self.live.workspace().config.console
+
+    def warm_up(self) -> None:
+        """Load what the first label and the first plot would wait for."""
+        import pandas  # type: ignore[import-untyped]  # noqa: F401
+
+        workspace = self.live.workspace()
+        workspace.trust()
+        for item in workspace.queue(limit=1):
+            workspace.show(item.ref)
+        self.learner.request()
+
+
+_started: list[Console] = []
+
+
+def start(folder: str) -> Console:
+    _started[:] = [Console(folder)]
+    return console()
+
+
+def console() -> Console:
+    return _started[0]
 
 
 def workspace() -> Workspace:
-    """One for all sessions, opened again when triage.toml changes."""
-    return _open(config_version())
+    return console().live.workspace()
+
+
+@st.cache_resource(scope="session", on_release=Shift.leave, show_spinner=False)
+def shift() -> Shift:
+    return Shift(workspace)
+
+
+def analyst() -> str:
+    """Who acts. Every action asks, so someone taken off the list can do no more."""
+    if not console().sign_in.signs_in:
+        remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
+        return acting(st.session_state.get("analyst", remembered).strip()[:100])
+    name = str(st.user.get("email") or "")
+    if not name:
+        raise InputError("The sign-in gave no e-mail address.")
+    if str(st.user.get("email_verified")).lower() == "false":
+        raise InputError(f"The address {name} is not verified.")
+    if not workspace().config.console.admits(name):
+        raise InputError(f"{name} is not on this console's list. Ask for it in console.allow.")
+    return name
 
 
 def escaped(text: str) -> str:
@@ -23,23 +86,51 @@ def escaped(text: str) -> str:
     return re.sub(r"([^\w\s]|_)", r"\\\1", text)
 
 
-def attempt(action: Callable[[], str]) -> None:
-    """Run a button's action, and keep what it says for the page that follows."""
-    try:
-        st.session_state["outcome"] = (True, action())
-    except TriageError as error:
-        st.session_state["outcome"] = (False, str(error))
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def show_outcome() -> None:
-    if outcome := st.session_state.pop("outcome", None):
-        done, message = outcome
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.badge("Saved" if done else "Not done", color="green" if done else "red")
-            st.text(message)
+def action(function: Callable[P, str | None]) -> Callable[P, None]:
+    """A button's callback. What it says, or why it failed, is kept for the page that follows."""
+
+    @wraps(function)
+    def attempt(*arguments: P.args, **options: P.kwargs) -> None:
+        st.session_state.pop("labelled", None)
+        try:
+            analyst()
+            st.session_state["outcome"] = (True, function(*arguments, **options))
+        except TriageError as error:
+            st.session_state["outcome"] = (False, str(error))
+
+    return attempt
 
 
-def footer() -> None:
-    if problem := workspace().learning_problem:
-        st.warning("Labels are saved, but memory could not be refitted.")
-        st.text(problem)
+def _visible(value: Any) -> Any:
+    if type(value) is not str:
+        return "" if value is None else value
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], value)
+
+
+def _time(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC" if time else ""
+
+
+_templates = Environment(
+    loader=PackageLoader("ui"),
+    autoescape=True,
+    finalize=_visible,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {"time": _time, "counted": counted}
+_templates.filters["json"] = lambda value: orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+_templates.filters["link"] = lambda ref: f"cases?case={quote(ref, safe='')}"
+_templates.globals["dismissal"] = lambda: workspace().config.task.dismissal
+
+
+def render(template: str, **values: Any) -> None:
+    """All values are escaped, and `st.html` reads no Markdown."""
+    body = _templates.get_template(f"{template}.html").render(**values)
+    st.html(f'<div class="gz">{body}</div>')

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from triage.cases.fields import Field, flatten
+from triage.cases.fields import Field, flatten, storable
 from triage.errors import InputError
 from triage.store import Row, chunks
 from triage.store.tables import cases
@@ -78,7 +78,7 @@ def find_case(connection: Connection, name: str) -> int:
 
 
 def find_cases(connection: Connection, names: list[str]) -> dict[str, int | InputError]:
-    readings = {name: _readings(name) for name in names}
+    readings = {name: _readings(storable(name)) for name in names}
     rows: dict[str, list[Row]] = {}
     for chunk in chunks({case_id for ways in readings.values() for _, case_id, _ in ways}):
         query = select(cases.c.pk, cases.c.id, cases.c.source, cases.c.revision)

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, func, select
 
+from triage.cases.case import reference
 from triage.cases.dispositions import History
 from triage.cases.reading import Incoming, Item
 from triage.cases.records import Rejection
@@ -20,7 +21,7 @@ from triage.progress import Progress
 from triage.store import Database, count_up
 from triage.store.tables import cases, decisions
 
-_MAX_LISTED = 100
+_MAX_LISTED, _MAX_REFS = 100, 10_000
 _BATCH, _BATCH_BYTES = 2000, 16 << 20
 
 
@@ -32,6 +33,8 @@ class Added:
     rejected: int = 0
     rejections: list[Rejection] = field(default_factory=list)
     """The first hundred."""
+    refs: list[str] = field(default_factory=list)
+    """Of the first ten thousand that were added or duplicates, in the order given."""
     labels: int = 0
     unknown_dispositions: Counter[str] = field(default_factory=Counter)
 
@@ -54,7 +57,13 @@ def add_cases(
         rejections = [item for item in chunk if isinstance(item, Rejection)]
         incoming = [item for item in chunk if isinstance(item, Incoming)]
         with database.writing() as connection:
-            added = _store(connection, incoming, history)
+            added, revisions = _store(connection, incoming, history)
+        result.refs += (
+            reference(item.case.source, item.case.id, revision)
+            for item, revision in zip(
+                incoming[: _MAX_REFS - len(result.refs)], revisions, strict=False
+            )
+        )
         result.added += added
         result.duplicates += len(incoming) - added
         result.rejected += len(rejections)
@@ -76,7 +85,10 @@ def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     yield batch
 
 
-def _store(connection: Connection, incoming: list[Incoming], history: History) -> int:
+def _store(
+    connection: Connection, incoming: list[Incoming], history: History
+) -> tuple[int, list[int]]:
+    """Returns how many were new, and the revision that each is."""
     query = select(*cases.c["source", "id", "content_hash", "revision"])
     stored = connection.execute(query.where(cases.c.id.in_({item.case.id for item in incoming})))
     known = {(row.source, row.id, row.content_hash): row.revision for row in stored}
@@ -124,8 +136,8 @@ def _store(connection: Connection, incoming: list[Incoming], history: History) -
                 "parked": False,
                 "acknowledged": False,
                 "unseen": True,
-                "loose": True,
-                "stale": True,
+                "loose": False,
+                "stale": False,
             }
         )
     if case_rows:
@@ -133,4 +145,4 @@ def _store(connection: Connection, incoming: list[Incoming], history: History) -
             row["changed"] = number
         connection.execute(cases.insert(), case_rows)
         connection.execute(decisions.insert(), decision_rows)
-    return len(case_rows)
+    return len(case_rows), [known[i.case.source, i.case.id, i.case.content_hash] for i in incoming]

@@ -135,7 +135,7 @@ class Reader:
             time,
             content,
             content_hash,
-            severity=source.level(first_text(record, source.severity or plain.severity)[1]),
+            severity=self._sources.severity(record, source),
         )
         if not self._labels:
             return Incoming(case, original)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from triage.cases.paths import path_name, texts_at, values_at
+from triage.cases.paths import first_text, path_name, texts_at, values_at
 from triage.task import spelling
 
 Severity = Literal["informational", "low", "medium", "high", "critical"]
@@ -138,6 +138,14 @@ class Sources:
         for source in self._candidates(tuple(record)):
             if source.fits(record):
                 return source
+        return None
+
+    def severity(self, record: dict[str, Any], source: Source) -> int | None:
+        """A plain record may hold the alert itself in one of its fields."""
+        inner = [v for v in record.values() if isinstance(v, dict)] if source is self.plain else []
+        for values, form in [(record, source), *((v, self.product_of(v) or source) for v in inner)]:
+            if level := form.level(first_text(values, form.severity or self.plain.severity)[1]):
+                return level
         return None
 
     def open(self, record: dict[str, Any]) -> list[tuple[Source, dict[str, Any]]]:

@@ -12,8 +12,10 @@ import typer
 from triage.cli import (
     deciding,
     evaluating,
+    keeping,
     reviewing,
     ruling,
+    serving,
     setting_up,
     simulating,
     teaching,
@@ -28,7 +30,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (setting_up, deciding, reviewing, teaching, ruling, evaluating, simulating, watching):
+for module in (
+    setting_up,
+    deciding,
+    reviewing,
+    teaching,
+    ruling,
+    evaluating,
+    simulating,
+    watching,
+    serving,
+    keeping,
+):
     app.add_typer(module.commands)
 
 

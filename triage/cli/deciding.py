@@ -173,6 +173,8 @@ def describe_totals(totals: "Totals") -> str:
         parts.append(f"{novel:,} novel")
     if checks := totals.by_lane["spot-check"]:
         parts.append(f"{checks:,} drawn for a spot check")
+    if parked := totals.by_lane["parked"]:
+        parts.append(f"{parked:,} parked")
     if pending := totals.by_status["pending"]:
         parts.append(f"{pending:,} pending")
     return f"{counted(totals.cases, 'case')}: {', '.join(parts)}."

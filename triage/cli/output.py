@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -142,13 +142,14 @@ class _ProgressDisplay:
             self._bar = None
 
 
+def progress_shown() -> closing[_ProgressDisplay]:
+    return closing(_ProgressDisplay())
+
+
 @contextmanager
 def opened(context: typer.Context) -> Iterator["Workspace"]:
     """The workspace, with progress on show. Print results after the block."""
     from triage.workspace import Workspace
 
-    display = _ProgressDisplay()
-    try:
-        yield Workspace(context.obj, display)
-    finally:
-        display.close()
+    with progress_shown() as progress:
+        yield Workspace(context.obj, progress)

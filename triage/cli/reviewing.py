@@ -1,10 +1,7 @@
-"""`queue`, `show`, `export` and `ui`."""
+"""`queue`, `show` and `export`."""
 
 import io
-import os
 import sys
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -17,8 +14,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Port = Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")]
-CONSOLE_PORT = 8501
 _TABLE_ROWS = 50
 
 
@@ -104,6 +99,7 @@ def _print_explanation(found: "Explanation") -> None:
         "Labels": [
             (f"{x.given_at:%Y-%m-%d %H:%M}", x.analyst, x.verdict, x.reason) for x in found.labels
         ],
+        "Actions": [(f"{a.done_at:%F %R}", a.analyst, a.what, a.note) for a in found.actions],
         "Earlier votes": [
             (f"{vote.cast_at:%Y-%m-%d %H:%M}", *_vote_row(vote)) for vote in found.earlier_votes
         ],
@@ -140,34 +136,3 @@ def export(
         found = workspace.decisions() if since is None else workspace.changes(since)
         write_decisions(map(noted, found), format, workspace.config.task, sys.stdout)
     say(f"For later changes: --since {cursor}")
-
-
-@commands.command()
-def ui(context: typer.Context, port: Port = CONSOLE_PORT) -> None:
-    """Open the review console."""
-    with opened(context) as workspace:
-        workspace.close()
-    serve_console(workspace.folder, port)
-
-
-def serve_console(folder: Path, port: int) -> None:
-    """Become the Streamlit server. Its safety settings are flags, which no file overrides."""
-    spec = find_spec("ui")
-    script = Path(spec.origin if spec and spec.origin else "ui").with_name("app.py")
-    has_screen = sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
-    flags = [
-        "--server.address=127.0.0.1",
-        f"--server.port={port}",
-        "--server.allowedHosts=127.0.0.1",
-        "--server.allowedHosts=localhost",
-        f"--server.headless={not (has_screen and sys.stderr.isatty())}",
-        "--server.showEmailPrompt=false",
-        "--server.fileWatcherType=none",
-        "--browser.gatherUsageStats=false",
-        "--client.showErrorDetails=none",
-        "--runner.magicEnabled=false",
-    ]
-    os.environ["TRIAGE_WORKSPACE"] = str(folder.resolve())
-    sys.stdout.flush()
-    # -P keeps a user's own memory.py or ui.py from being imported in place of ours.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", str(script), *flags])

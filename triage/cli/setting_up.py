@@ -7,7 +7,7 @@ import typer
 
 from triage.cli.deciding import describe_totals
 from triage.cli.output import opened, say, show, show_table
-from triage.cli.reviewing import CONSOLE_PORT, Port, serve_console
+from triage.cli.serving import CONSOLE_PORT, Port, serve_console
 
 commands = typer.Typer()
 

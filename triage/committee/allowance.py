@@ -1,10 +1,11 @@
-"""The limits on spending: calls in a day, across all processes, and dollars in one job."""
+"""The limits on calls: in a day and in a minute, across all processes; dollars in one job."""
 
+import time
 from datetime import UTC, datetime
 
 from sqlalchemy import select
 
-from triage.store import Database, upsert
+from triage.store import Database, meta_value, set_meta, upsert
 from triage.store.tables import call_counts
 
 # Calls are booked a few at a time, so a crash can waste this many and never overspend.
@@ -42,6 +43,21 @@ class Allowance:
     def close(self) -> None:
         if self._booked:
             self._booked += self._book(self._day, -self._booked)
+
+    def turn(self, member: str, interval: float) -> float:
+        """Book the member's next free moment, and return the seconds until then."""
+        with self._database.writing() as connection:
+            moment = max(time.time(), float(meta_value(connection, f"turn of {member}") or 0))
+            set_meta(connection, f"turn of {member}", str(moment + interval))
+        return moment - time.time()
+
+    def pause(self, member: str, seconds: float = 0) -> float:
+        """Share a pause that the provider asked for, and return the seconds left of any."""
+        with self._database.writing() if seconds else self._database.reading() as connection:
+            end = float(meta_value(connection, f"pause of {member}") or 0)
+            if seconds and end < time.time() + seconds:
+                set_meta(connection, f"pause of {member}", str(end := time.time() + seconds))
+        return end - time.time()
 
     def _book(self, day: str, calls: int) -> int:
         with self._database.writing() as connection:

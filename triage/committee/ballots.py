@@ -1,6 +1,6 @@
 """Opens ballots and stores votes. A ballot asked before keeps its votes, so no call is repeated."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -12,9 +12,9 @@ from memory.pattern import digest
 from triage.committee.question import Question
 from triage.committee.voter import Cast
 from triage.deciding.policy import Tally
-from triage.deciding.tallies import latest_votes
+from triage.deciding.tallies import latest_votes, mark_voted
 from triage.store import Database, update_each, upsert
-from triage.store.tables import ballots, decisions, texts, votes
+from triage.store.tables import ballots, texts, votes
 
 
 @dataclass(frozen=True)
@@ -99,16 +99,6 @@ def _ballot_row(poll: Poll) -> dict[str, Any]:
         "related": list(poll.related),
         "precedents": [[p.case_pk, p.verdict, p.similarity] for p in poll.question.precedents],
     }
-
-
-def mark_voted(connection: Connection, case_pks: Iterable[int]) -> None:
-    """These cases' votes have changed, and their twins share them."""
-    if pks := list(case_pks):
-        voted = decisions.alias()
-        theirs = select(voted.c.group_key).where(voted.c.case_pk.in_(pks))
-        connection.execute(
-            decisions.update().where(decisions.c.group_key.in_(theirs)), {"stale": True}
-        )
 
 
 class VoteLog:

@@ -11,9 +11,8 @@ from sqlalchemy import Connection, select
 
 from triage.cases.fields import ID_NAMES, text_of
 from triage.cases.records import Input, Rejection, name_of, read_records
-from triage.committee.ballots import mark_voted
 from triage.committee.seats import recorded_panel
-from triage.deciding.tallies import latest_votes
+from triage.deciding.tallies import latest_votes, mark_voted
 from triage.errors import InputError
 from triage.store import Database, chunks, update_each, upsert
 from triage.store.tables import ballots, votes

@@ -16,7 +16,7 @@ from triage.committee.prices import price_of
 from triage.committee.prompt import Prompt, chat_prompt
 from triage.committee.question import Question
 from triage.committee.replies import failure
-from triage.committee.seats import seats_of
+from triage.committee.seats import member_key, seats_of
 from triage.config import MemberConfig
 
 FIRST_BACKOFF = 0.5
@@ -24,6 +24,8 @@ TYPICAL_REPLY_TOKENS = 100
 _MAX_BACKOFF, _MAX_RETRY_AFTER = 30.0, 300.0
 _MAX_ADAPTATIONS = 12
 _FAILURES_WHEN_DOWN = 30
+# Seconds between looks for a pause that another process was asked for.
+_LOOK_EVERY = 0.25
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Voter:
         self._slots = asyncio.Semaphore(1 if config.embedded else config.concurrency)
         self._first_call = asyncio.Lock()
         self._halt = asyncio.Event()
-        self._not_before = 0.0
+        self._key = member_key(config)
+        self._not_before = self._looked = 0.0
         self._failures_in_a_row = 0
 
     async def vote(self, question: Question) -> Cast | None:
@@ -115,10 +118,20 @@ class Voter:
         return max(guess or 0, self._dearest or 0)
 
     async def _await_turn(self) -> None:
-        while not self.stopped and (wait := self._not_before - time.monotonic()) > 0:
-            await self._pause(wait)
-        if self.config.calls_per_minute:
-            self._not_before = time.monotonic() + 60 / self.config.calls_per_minute
+        while not self.stopped:
+            if (wait := self._pause_left()) > 0:
+                await self._pause(wait)
+                continue
+            if rate := self.config.calls_per_minute:
+                await self._pause(self._allowance.turn(self._key, 60 / rate))
+            if self._pause_left() <= 0:
+                return
+
+    def _pause_left(self) -> float:
+        if (now := time.monotonic()) > self._looked + _LOOK_EVERY:
+            self._looked = now
+            self._not_before = max(self._not_before, now + self._allowance.pause(self._key))
+        return self._not_before - now
 
     async def _back_off(self, asked: float | None, attempt: int) -> None:
         if asked is None:
@@ -128,6 +141,7 @@ class Voter:
         else:
             # Retry-After is about the account, so all of the member's calls wait.
             self._not_before = max(self._not_before, time.monotonic() + asked)
+            self._allowance.pause(self._key, asked)
 
     async def _pause(self, seconds: float) -> None:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from memory.semantic import RuleBook
 from triage.cases.case import reference
@@ -38,9 +38,11 @@ EVIDENCE_ROWS = (
 )
 
 
-def decide_stale(connection: Connection, config: Config, book: RuleBook, limit: int) -> int:
+def decide_stale(
+    connection: Connection, config: Config, book: RuleBook, limit: int, *which: ColumnElement[bool]
+) -> int:
     """Decide up to `limit` stale cases, and return how many there were."""
-    rows = connection.execute(EVIDENCE_ROWS.where(decisions.c.stale).limit(limit)).all()
+    rows = connection.execute(EVIDENCE_ROWS.where(decisions.c.stale, *which).limit(limit)).all()
     changes: dict[int, dict[str, Any]] = {row.case_pk: {"stale": False} for row in rows}
     if unlabelled := [row for row in rows if row.label_pk is None]:
         for pk, decision in _decide(connection, config, book, unlabelled).items():
@@ -139,6 +141,12 @@ def _decide(
             "unscored": row.case_pk in unscored,
             "surprised": any(_surprises(row, rounds[row.group_key].first)),
         }
+        # No run will ask about these.
+        | (
+            {"unseen": False}
+            if routes[row.case_pk].decided_by == "precedent" or not evidence[row.case_pk].can_revote
+            else {}
+        )
         for row in rows
     }
 

@@ -9,14 +9,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, select
+import orjson
+from sqlalchemy import ColumnElement, Connection, select
 
 from memory.pattern import VERSION, digest
 from triage.committee.seats import panel_of
 from triage.config import Config
 from triage.deciding.decide import decide_stale
 from triage.deciding.filing import file_patterns, regroup, unfile_all
-from triage.deciding.recall import Recall
+from triage.deciding.recall import OWED, Recall, owed
 from triage.deciding.related import review_ubiquity
 from triage.deciding.ruling import NEXT_EXPIRY, Ruling
 from triage.deciding.trust import review_trust, use_panel
@@ -34,13 +35,15 @@ from triage.store.tables import (
     votes,
 )
 
-_BATCH = 1000
+_BATCH, _SHORT_BATCH = 1000, 200
 
 
 class Docket:
-    def __init__(self, database: Database, config: Config) -> None:
-        self.database, self.config = database, config
-        self.recall = Recall(config.task.dismissal)
+    def __init__(self, database: Database, config: Config, hurried: bool = False) -> None:
+        """`hurried` is for servers, where someone waits and a `catch_up` is sure to follow."""
+        self.database, self.config, self._hurried = database, config, hurried
+        self.batch = _SHORT_BATCH if hurried else _BATCH
+        self.recall = Recall(config.task.dismissal, hurried)
         self._ruling = Ruling(config)
         self._lock = threading.RLock()
 
@@ -55,6 +58,16 @@ class Docket:
                 self._ruling.forget()
                 self.recall.forget()
                 raise
+
+    @contextmanager
+    def giving_way(self) -> Iterator[Connection]:
+        """`writing` for a step of a long job, which then rests if it kept others waiting."""
+        with self.writing() as connection:
+            start = time.monotonic()
+            yield connection
+            in_the_way = self.database.others_wait(connection)
+        if in_the_way:
+            time.sleep(min(3 * (time.monotonic() - start), 1))
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -74,14 +87,25 @@ class Docket:
         while self._step(connection):
             pass
 
-    def _step(self, connection: Connection) -> int:
+    def decide_around(self, connection: Connection, case_pks: Sequence[int]) -> None:
+        """`decide`, after a change to these cases' labels. In a hurry: their twins, and some."""
+        if not self._hurried:
+            return self.decide(connection)
+        query = select(decisions.c.pattern).where(decisions.c.case_pk.in_(case_pks[:_BATCH]))
+        twins = decisions.c.pattern.in_(set(connection.scalars(query)))
+        for which in ([twins], []):
+            for _ in range(2):
+                if not self._step(connection, *which):
+                    break
+
+    def _step(self, connection: Connection, *which: ColumnElement[bool]) -> int:
         self._ruling.apply(connection)
         book = self._ruling.book(connection)
-        if regrouped := regroup(connection, book, self.config.memory.window, _BATCH):
+        if regrouped := regroup(connection, book, self.config.memory.window, self.batch, *which):
             return regrouped
         if flagged := self._ruling.flag_contradictions(connection):
             self.recall.revise(connection, flagged)
-        return decide_stale(connection, self.config, book, _BATCH)
+        return decide_stale(connection, self.config, book, self.batch, *which)
 
     def apply_expiries(self) -> None:
         """A rule can expire while nothing is written, so readers call this first."""
@@ -99,18 +123,39 @@ class Docket:
                 .where(decisions.c.pattern.is_(None))
                 .order_by(decisions.c.label_pk.is_(None), decisions.c.case_pk)
             ).all()
-        for start in range(0, len(unfiled), _BATCH):
-            with self.writing() as connection:
-                self.file(connection, unfiled[start : start + _BATCH])
-            progress("Recalling", min(start + _BATCH, len(unfiled)), len(unfiled))
+            debts = owed(connection)
+        for start in range(0, len(unfiled), self.batch):
+            with self.giving_way() as connection:
+                self.file(connection, unfiled[start : start + self.batch])
+            progress("Recalling", min(start + self.batch, len(unfiled)), len(unfiled))
+        for name, serial in debts.items():
+            self._pay(name, serial)
         with self.writing() as connection:
             review_ubiquity(connection)
+        self.settle(progress)
+
+    def settle(self, progress: Progress = silent) -> None:
+        """`decide`, in short transactions."""
         done = 0
         while True:
-            with self.writing() as connection:
+            with self.giving_way() as connection:
                 if not (count := self._step(connection)):
                     return
             progress("Deciding", done := done + count, None)
+
+    def _pay(self, name: str, serial: int) -> None:
+        query = select(patterns.c.key).where(
+            (patterns.c.kind == name) | (patterns.c.command == name)
+        )
+        with self.reading() as connection:
+            keys = connection.scalars(query).all()
+        for chunk in chunks(keys, self.batch // 2):
+            with self.giving_way() as connection:
+                self.recall.refresh(connection, patterns.c.key.in_(chunk))
+                self._step(connection)
+        with self.writing() as connection:
+            left = {key: n for key, n in owed(connection).items() if (key, n) != (name, serial)}
+            set_meta(connection, OWED, orjson.dumps(left).decode())
 
     def adopt_config(self) -> None:
         """Redo whatever was derived under other settings."""

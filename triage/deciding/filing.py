@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from memory.noise import mask
 from memory.pattern import digest, gist, pattern_key, pattern_of, substance
@@ -46,7 +46,9 @@ def file_patterns(connection: Connection, case_pks: list[int], config: Config) -
         mention_rows += [{"pattern": key, "entity": entity} for entity in known[key].entities]
     upsert(connection, patterns, pattern_rows)
     upsert(connection, mentions, mention_rows)
-    update_each(connection, decisions, {pk: {"pattern": key} for pk, key in keys.items()})
+    update_each(
+        connection, decisions, {pk: {"pattern": key, "loose": True} for pk, key in keys.items()}
+    )
     timed = [(case.time, known[keys[pk]]) for pk, case in cases.items() if case.time]
     seen = [facts._replace(moment=time.timestamp()) for time, facts in timed]
     record_sightings(connection, seen, config.memory.window)
@@ -76,11 +78,13 @@ def related_to(
     return defaultdict(list, zip((row.case_pk for row in timed), found, strict=True))
 
 
-def regroup(connection: Connection, book: RuleBook, window: float, limit: int) -> int:
+def regroup(
+    connection: Connection, book: RuleBook, window: float, limit: int, *which: ColumnElement[bool]
+) -> int:
     """Put up to `limit` loose cases in their groups, and return how many there were."""
     rows = connection.execute(
         select(*decisions.c["case_pk", "pattern", "moment", "group_key"])
-        .where(decisions.c.loose, decisions.c.pattern.is_not(None))
+        .where(decisions.c.loose, decisions.c.pattern.is_not(None), *which)
         .limit(limit)
     ).all()
     if not rows:
@@ -95,7 +99,7 @@ def regroup(connection: Connection, book: RuleBook, window: float, limit: int) -
         changes[row.case_pk] = {"loose": False}
         if group["key"] != row.group_key:
             group_rows[group["key"]] = group
-            changes[row.case_pk] |= {"group_key": group["key"], "stale": True}
+            changes[row.case_pk] |= {"group_key": group["key"], "stale": True, "parked": False}
             moved[row.case_pk] = (row.group_key, group["key"])
     upsert(connection, groups, list(group_rows.values()))
     # A case takes its votes along, which changes the evidence of the groups it leaves and joins.

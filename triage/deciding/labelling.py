@@ -15,6 +15,7 @@ from triage.deciding.docket import Docket
 from triage.deciding.filing import related_to
 from triage.deciding.outcomes import store_decisions
 from triage.deciding.policy import Evidence, route
+from triage.deciding.recall import mark_citers_stale
 from triage.deciding.related import kinds_of
 from triage.deciding.reopening import reconsider_neighbours
 from triage.deciding.trust import review_trust
@@ -32,6 +33,8 @@ class NewLabel:
     reason: str = ""
     origin: int | None = None
     """The import that it comes with."""
+    saw: int | None = None
+    """The case's newest label when the analyst looked, if that is known; 0 for none."""
 
 
 def record_labels(docket: Docket, connection: Connection, new: Sequence[NewLabel]) -> int:
@@ -44,7 +47,7 @@ def record_labels(docket: Docket, connection: Connection, new: Sequence[NewLabel
     if stored:
         docket.recall.refresh_around(connection, first)
         review_trust(connection, docket.config)
-        docket.decide(connection)
+        docket.decide_around(connection, [label.case_pk for label in new])
     return stored
 
 
@@ -56,10 +59,10 @@ def withdraw_labels(docket: Docket, connection: Connection, case_pks: list[int])
             connection,
             {pk: _decision(histories[pk], docket.config.task.verdicts) for pk in chunk},
         )
-        _mark_dependants_stale(connection, docket.config, chunk, relabelled=True)
+        _mark_dependants_stale(connection, docket.config, chunk)
     docket.recall.revise(connection, case_pks)
     review_trust(connection, docket.config)
-    docket.decide(connection)
+    docket.decide_around(connection, case_pks)
 
 
 def _histories(connection: Connection, case_pks: list[int]) -> dict[int, list[_Label]]:
@@ -118,18 +121,22 @@ def _store(
     for label in new:
         pk = label.case_pk
         was = None if pk in changes else before[pk]
-        row = vars(label) | {
+        seen = batch_start - 1 if label.saw is None else label.saw
+        row: _Label = vars(label) | {
             "pk": next_pk + len(rows),
             "analyst": storable(label.analyst),
             "reason": storable(label.reason),
             # Only someone who could see the conflict can end it.
-            "settles": bool(
-                was and was.status == "review" and 0 < (was.label_pk or 0) < batch_start
-            ),
+            "settles": bool(was and was.status == "review" and 0 < (was.label_pk or 0) <= seen),
             "related": kinds_of(related[pk]),
             "given_at": datetime.now(UTC),
             **_machine_decision(was),
         }
+        del row["saw"]
+        own = _standing(histories[pk]).get(row["analyst"])
+        if own and label.saw is not None and own["pk"] > seen and own["verdict"] != label.verdict:
+            # Two people may share a name, and a stale page must not replace a label unseen.
+            row["analyst"] += " (in another window)"
         if not _says_nothing_new(row, histories[pk]):
             rows.append(row)
             histories[pk].append(row)
@@ -137,9 +144,9 @@ def _store(
     if rows:
         connection.execute(labels.insert(), rows)
         store_decisions(connection, changes)
-        _mark_dependants_stale(
-            connection, config, list(changes), any(before[pk].label_pk for pk in changes)
-        )
+        _mark_dependants_stale(connection, config, list(changes))
+        if relabelled := [pk for pk in changes if before[pk].label_pk]:
+            mark_citers_stale(connection, relabelled)
     return len(rows)
 
 
@@ -154,14 +161,7 @@ def _machine_decision(was: Row | None) -> dict[str, Any]:
     }
 
 
-def _mark_dependants_stale(
-    connection: Connection, config: Config, case_pks: list[int], relabelled: bool
-) -> None:
+def _mark_dependants_stale(connection: Connection, config: Config, case_pks: list[int]) -> None:
     reconsider_neighbours(connection, config, case_pks)
     revisions = connection.execute(OTHER_REVISIONS.where(cases.c.pk.in_(case_pks)))
     update_each(connection, decisions, {row.other_pk: {"stale": True} for row in revisions})
-    if relabelled:
-        # A second round may have leant on the label that was replaced.
-        connection.execute(
-            decisions.update().where(decisions.c.decided_by == "memory"), {"stale": True}
-        )

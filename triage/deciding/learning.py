@@ -138,14 +138,16 @@ def _vote_counts(
 
 
 def _store_opinions(docket: Docket, held: dict[str, dict[str, Any]]) -> None:
-    with docket.writing() as connection:
+    with docket.database.reading() as connection:
         query = select(*groups.c["key", "opinion", "objects", "reliable"])
         rows = connection.execute(query.where(groups.c.opinion.is_not(None))).mappings()
         before = {row["key"]: {name: row[name] for name in _NO_OPINION} for row in rows}
         after = dict.fromkeys(before, _NO_OPINION) | held
         changes = {key: opinion for key, opinion in after.items() if before.get(key) != opinion}
-        update_each(connection, groups, changes)
-        mark_groups_stale(connection, list(changes))
+    for keys in chunks(changes, docket.batch):
+        with docket.giving_way() as connection:
+            update_each(connection, groups, {key: changes[key] for key in keys})
+            mark_groups_stale(connection, keys)
     docket.catch_up()
 
 
@@ -170,6 +172,11 @@ def _store_ranks(docket: Docket, model: Model, found: dict[str, _Group]) -> None
         if group.open_cases
     ]
     keys = list(found)
-    ranks = {keys[row]: {"rank": place} for place, row in enumerate(rank(model, candidates))}
-    with docket.writing() as connection:
-        update_each(connection, groups, ranks)
+    ranks: dict[str, int | None] = {keys[row]: n for n, row in enumerate(rank(model, candidates))}
+    with docket.database.reading() as connection:
+        ranked = select(*groups.c["key", "rank"]).where(groups.c.rank.is_not(None))
+        before = dict(rows_of(connection, ranked))
+    moved = [key for key in ranks | before if ranks.get(key) != before.get(key)]
+    for chunk in chunks(moved, 5 * docket.batch):
+        with docket.giving_way() as connection:
+            update_each(connection, groups, {key: {"rank": ranks.get(key)} for key in chunk})

@@ -21,7 +21,9 @@ def store_decisions(connection: Connection, changes: dict[int, dict[str, Any]]) 
     ]
     for number, row in enumerate(new, count_up(connection, CHANGES, len(new)) if new else 0):
         change = changes[row.case_pk]
-        change |= {"changed": number, "parked": False}
+        change["changed"] = number
+        if (change["status"], change["lane"]) != (row.status, row.lane):
+            change["parked"] = False
         if change["verdict"] != row.verdict:
             change["acknowledged"] = False
     update_each(connection, decisions, changes)

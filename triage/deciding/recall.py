@@ -4,17 +4,26 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+import orjson
 from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from memory.pattern import Pattern
 from memory.precedents import Precedent, Precedents
 from memory.recurrence import Recurrence, recurrence
-from triage.store import Row, chunks, count_up, meta_value, update_each
-from triage.store.tables import IS_PRECEDENT, decisions, labels, patterns
+from triage.deciding.tallies import mark_voted
+from triage.store import Row, chunks, count_up, meta_value, set_meta, update_each
+from triage.store.tables import IS_PRECEDENT, ballots, decisions, groups, labels, patterns
 
 REVISED = "precedents revised"
 """A count of the changes to precedents, other than new labels. Loaded ones must then go."""
 
+OWED = "recall owed"
+_AT_ONCE = 60
+_UNLABELLED = (
+    select(decisions.c.case_pk)
+    .where(decisions.c.pattern == patterns.c.key, decisions.c.label_pk.is_(None))
+    .exists()
+)
 PATTERN_COLUMNS = tuple(patterns.c["key", "kind", "command", "terms"])
 
 # One object for each pattern, so that what is computed from it is computed once.
@@ -58,11 +67,29 @@ def _like(rows: Sequence[Row]) -> ColumnElement[bool]:
     return or_(patterns.c.kind.in_(kinds), patterns.c.command.in_(commands))
 
 
+def owed(connection: Connection) -> dict[str, int]:
+    """The kinds and commands whose patterns are yet to be recalled anew, each with a serial."""
+    return dict(orjson.loads(meta_value(connection, OWED) or "{}"))
+
+
+def mark_citers_stale(connection: Connection, case_pks: Collection[int]) -> None:
+    """A second round may have leant on these cases' labels."""
+    query = select(*ballots.c["case_pk", "precedents"]).where(ballots.c.follows.is_not(None))
+    changed = set(case_pks)
+    citers = [
+        row.case_pk
+        for row in connection.execute(query)
+        if any(pk in changed for pk, _, _ in row.precedents)
+    ]
+    mark_voted(connection, citers)
+
+
 class Recall:
     """Loads the precedents of a kind when first needed, and afterwards only new labels."""
 
-    def __init__(self, dismissal: str) -> None:
-        self._dismissal = dismissal
+    def __init__(self, dismissal: str, hurried: bool = False) -> None:
+        """If `hurried`, a label on a very common kind leaves part of its work `owed`."""
+        self._dismissal, self._hurried = dismissal, hurried
         self.forget()
 
     def forget(self) -> None:
@@ -81,11 +108,10 @@ class Recall:
                     patterns.c.key.in_(theirs)
                 )
             ).all()
-            self.refresh(connection, _like(rows))
-            leaning = decisions.c.pattern.in_({row.key for row in rows}) | (
-                decisions.c.decided_by == "memory"
-            )
-            connection.execute(decisions.update().where(leaning), {"stale": True})
+            self._refresh_near(connection, rows, _like(rows))
+            twins = decisions.c.pattern.in_({row.key for row in rows})
+            connection.execute(decisions.update().where(twins), {"stale": True})
+        mark_citers_stale(connection, case_pks)
 
     def _load(self, connection: Connection, wanted: Collection[Pattern]) -> None:
         if (revised := meta_value(connection, REVISED)) != self._revised:
@@ -128,11 +154,8 @@ class Recall:
 
     def refresh(self, connection: Connection, which: ColumnElement[bool]) -> None:
         """Recall these patterns anew, and mark stale the cases of those that come out otherwise."""
-        unlabelled = select(decisions.c.case_pk).where(
-            decisions.c.pattern == patterns.c.key, decisions.c.label_pk.is_(None)
-        )
         query = select(*PATTERN_COLUMNS, *patterns.c["recurs", "twin_label", "familiar"])
-        rows = connection.execute(query.where(which, unlabelled.exists())).all()
+        rows = connection.execute(query.where(which, _UNLABELLED)).all()
         found = [pattern_from(row) for row in rows]
         self._load(connection, found)
         changes = {}
@@ -180,4 +203,22 @@ class Recall:
                 # One more agreeing label takes no support from what already recurs.
                 twins = patterns.c.key.in_({row.key for row in chunk})
                 near &= patterns.c.recurs.is_distinct_from(chunk[0].verdict) | twins
-            self.refresh(connection, near)
+            self._refresh_near(connection, chunk, near)
+
+    def _refresh_near(
+        self, connection: Connection, changed: Sequence[Row], near: ColumnElement[bool]
+    ) -> None:
+        beyond = select(patterns.c.key).where(near, _UNLABELLED).offset(_AT_ONCE).limit(1)
+        if self._hurried and connection.scalar(beyond):
+            # The twins and the head of the queue cannot wait.
+            head = select(groups.c.pattern).where(groups.c.rank < _AT_ONCE)
+            keys = {*connection.scalars(head), *(row.key for row in changed)}
+            near &= patterns.c.key.in_(keys)
+            mark = count_up(connection, "debts")
+            names = {name for row in changed for name in (row.kind, row.command) if name}
+            set_meta(
+                connection,
+                OWED,
+                orjson.dumps(owed(connection) | dict.fromkeys(names, mark)).decode(),
+            )
+        self.refresh(connection, near)

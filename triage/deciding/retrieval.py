@@ -106,7 +106,14 @@ class Retrieval:
             return self.nearest_to_stored(key, exclude)
         return self.nearest(pattern, vector, exclude)
 
-    def _up_to_date(self) -> "Episodes":
+    def nearest_so_far(self, key: str, exclude: Collection[int]) -> "list[Match] | None":
+        """The same, without waiting for a model. None if the case has no vector yet."""
+        if not self.has_labels():
+            return []
+        pattern, vector = self.stored([key])[key]
+        return None if vector is None else self._up_to_date(False).nearest(pattern, vector, exclude)
+
+    def _up_to_date(self, embed: bool = True) -> "Episodes":
         from memory.episodic import Episodes
 
         with self._lock:
@@ -115,7 +122,7 @@ class Retrieval:
             if revised != self._revised:
                 self._episodes, self._newest, self._revised = None, 0, revised
             episodes = self._episodes = self._episodes or Episodes()
-            while not self._take_new_labels(episodes):
+            while not self._take_new_labels(episodes) and embed:
                 self.embed_missing()
             return episodes
 

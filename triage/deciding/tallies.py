@@ -1,7 +1,7 @@
 """Which stored votes count for a group of twins now."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,3 +78,13 @@ def _current(newest_first: list[Round]) -> Round:
         return usable[0] if usable else Round()
     recorded = [single for single in usable if single.ballots[0].recorded]
     return Round([s.ballots[0] for s in recorded], [vote for s in recorded for vote in s.votes])
+
+
+def mark_voted(connection: Connection, case_pks: Iterable[int]) -> None:
+    """These cases' votes have changed, and their twins share them."""
+    voted = decisions.alias()
+    for pks in chunks(case_pks):
+        theirs = select(voted.c.group_key).where(voted.c.case_pk.in_(pks))
+        connection.execute(
+            decisions.update().where(decisions.c.group_key.in_(theirs)), {"stale": True}
+        )

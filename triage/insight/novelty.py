@@ -121,8 +121,8 @@ def flag_novel(docket: Docket, retrieval: Retrieval, progress: Progress) -> None
             strange = _strange(detector, cases[row.case_pk], pattern, vector)
             changes[row.key] = {"novel": True, "cluster": found[leader].key, "strange": strange}
     before = {row.key: row.novel for row in rows}
-    for keys in chunks(changes):
-        with docket.writing() as connection:
+    for keys in chunks(changes, docket.batch):
+        with docket.giving_way() as connection:
             update_each(connection, patterns, {key: changes[key] for key in keys})
             moved = [key for key in keys if bool(before[key]) != changes[key]["novel"]]
             # A trusted dismissal waits for its score before it is settled.

@@ -90,6 +90,18 @@ class RuleDesk:
             )
         return trials
 
+    def draft_from(self, id: str, verdict: str, reason: str = "") -> Rule:
+        """A rule for cases like this one, to start from. It is not stored."""
+        from memory.separators import quoted
+        from triage.review.highlights import telling_field
+
+        found = self._workspace.show(id)
+        title = found.decision.title if found.titled else ""
+        pairs = [("title", title), *([telling] if (telling := telling_field(found)) else [])]
+        tests = [f"{name} = {quoted(value)}" for name, value in pairs if value and quoted(value)]
+        text = reason.strip() or f"Cases like “{found.decision.title[:300]}” are {verdict}."
+        return Rule(text, verdict, " and ".join(tests) or None, cases=[found.decision.id])
+
     def get(self, id: int) -> Rule:
         with self._docket.database.reading() as connection:
             return find_rule(connection, id)

@@ -1,7 +1,10 @@
 """Connections, transactions and migrations."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -9,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import orjson
 import sqlalchemy
+from filelock import FileLock, Timeout
 from sqlalchemy import (
     URL,
     Column,
@@ -27,8 +31,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from triage.errors import InputError, TriageError
 from triage.store.tables import TABLES, meta
 
+DATABASE_FILE = "triage.db"
 MIGRATIONS = Path(__file__).with_name("migrations")
-_WRITE_LOCK = 0x677A
+_WRITE_LOCK, _RUN_LOCK = 0x677A, 0x677B
 _BUSY_MILLISECONDS = 120_000
 
 _VERSION = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
@@ -37,9 +42,17 @@ T = TypeVar("T")
 Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
 
 
+def configured_url() -> str | None:
+    """Hosting services spell it `postgres://`, and name no driver."""
+    url = os.environ.get("TRIAGE_DATABASE_URL", "").strip()
+    return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url) or None
+
+
 class Database:
-    def __init__(self, folder: Path, url: str | None = None) -> None:
-        path = folder.resolve() / "triage.db"
+    def __init__(self, folder: Path, url: str | None = None, durable: bool = False) -> None:
+        """If `durable`, SQLite too keeps each commit through a power cut, not only a crash."""
+        self._folder = folder.resolve()
+        path = folder.resolve() / DATABASE_FILE
         if url is None and not path.exists():
             # Created here so that it is private; SQLite gives its side files the same mode.
             path.touch(mode=0o600)
@@ -48,39 +61,78 @@ class Database:
                 url or URL.create("sqlite", database=str(path)),
                 json_deserializer=orjson.loads,
                 hide_parameters=True,
+                max_overflow=-1,
+                pool_pre_ping=url is not None,
             )
         except (ArgumentError, ImportError) as error:
             raise InputError(f"TRIAGE_DATABASE_URL cannot be used: {error}") from None
-        self._sqlite = self.engine.dialect.name == "sqlite"
-        if self._sqlite:
-            event.listen(self.engine, "connect", _configure_sqlite)
+        self.name = str(self.engine.url.difference_update_query(["password", "sslpassword"]))
+        self.sqlite = self.engine.dialect.name == "sqlite"
+        self._turnstile = FileLock(self._folder / "write.lock", mode=0o600, poll_interval=0.003)
+        if self.sqlite:
+            event.listen(self.engine, "connect", partial(_configure_sqlite, durable))
         self._prepare()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A consistent snapshot, which never waits for a writer."""
-        begin = "BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        begin = "BEGIN" if self.sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         with self._transaction(begin) as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction that holds the one write lock from the start, so its reads stay true."""
-        begin = (
-            "BEGIN IMMEDIATE" if self._sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
-        )
-        with self._transaction(begin) as connection:
+        begin = "BEGIN IMMEDIATE" if self.sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        with ExitStack() as stack:
+            # SQLite has no queue of writers, so a busy one would starve the others.
+            with self._turnstile if self.sqlite else nullcontext():
+                connection = stack.enter_context(self._transaction(begin))
             yield connection
+
+    def others_wait(self, connection: Connection) -> bool:
+        """Whether another writer waits for this transaction to end."""
+        if not self.sqlite:
+            waiters = f"SELECT 1 FROM pg_locks WHERE objid = {_WRITE_LOCK} AND NOT granted"
+            return connection.exec_driver_sql(waiters).first() is not None
+        try:
+            with self._turnstile.acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def voting(self, shared: bool) -> Iterator[None]:
+        """Held while members are asked, so that no call is paid for twice. Workers share it."""
+        if self.sqlite:
+            with FileLock(self._folder / "run.lock", mode=0o600):
+                yield
+            return
+        with self._failures(), self.engine.connect() as connection:
+            # Out of the pool, so that closing it ends the lock.
+            connection.detach()
+            connection.exec_driver_sql(f"SELECT pg_advisory_lock{'_shared' * shared}({_RUN_LOCK})")
+            connection.commit()
+            yield
 
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[Connection]:
+        with self._failures(), self.engine.begin() as connection:
+            for statement in opening:
+                connection.exec_driver_sql(statement)
+            yield connection
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
         try:
-            with self.engine.begin() as connection:
-                for statement in opening:
-                    connection.exec_driver_sql(statement)
-                yield connection
+            yield
         except DBAPIError as error:
-            raise TriageError(f"The database {self.engine.url} failed: {error.orig}") from error
+            # PostgreSQL's further lines quote the data.
+            cause = str(error.orig).partition("\n")[0]
+            raise TriageError(f"The database {self.name} failed: {cause}") from error
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     def _prepare(self) -> None:
         known = sorted(path.name[1:5] for path in (MIGRATIONS / "versions").glob("v*.py"))
@@ -105,7 +157,7 @@ class Database:
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         # Batch mode rebuilds a SQLite table, which foreign keys would obstruct.
         unchecked = self._transaction("PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE")
-        with unchecked if self._sqlite else self.writing() as connection:
+        with unchecked if self.sqlite else self.writing() as connection:
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
         self.engine.dispose()
@@ -119,12 +171,12 @@ def _version(connection: Connection) -> str | None:
     )
 
 
-def _configure_sqlite(connection: Any, _record: Any) -> None:
+def _configure_sqlite(durable: bool, connection: Any, _record: Any) -> None:
     connection.isolation_level = None
     for pragma in (
         f"busy_timeout={_BUSY_MILLISECONDS}",
         "journal_mode=WAL",
-        "synchronous=NORMAL",
+        f"synchronous={'FULL' if durable else 'NORMAL'}",
         "foreign_keys=ON",
         "cache_size=-65536",
     ):

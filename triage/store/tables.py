@@ -262,13 +262,21 @@ class Group(SQLModel, table=True):
     opinion: str | None
     objects: bool
     reliable: bool
-    rank: int | None
+    rank: int | None = Field(index=True)
 
 
 class Decision(SQLModel, table=True):
     __tablename__ = "decisions"
     __table_args__ = (
-        Index("ix_decisions_status", "status", "lane", "decided_by", "verdict"),
+        Index(
+            "ix_decisions_status",
+            "status",
+            "lane",
+            "decided_by",
+            "verdict",
+            "parked",
+            "acknowledged",
+        ),
         Index("ix_decisions_moment", "pattern", "moment"),
         Index("ix_decisions_surprised", "surprised", "moment"),
         Index("ix_decisions_day", "day", "drawn"),

@@ -62,6 +62,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_index("ix_groups_pattern", "groups", ["pattern"])
+    op.create_index("ix_groups_rank", "groups", ["rank"])
     op.create_table(
         "held_labels",
         sa.Column("pk", BIG, nullable=False),
@@ -228,7 +229,11 @@ def upgrade() -> None:
     op.create_index("ix_decisions_loose", "decisions", ["loose"])
     op.create_index("ix_decisions_moment", "decisions", ["pattern", "moment"])
     op.create_index("ix_decisions_stale", "decisions", ["stale"])
-    op.create_index("ix_decisions_status", "decisions", ["status", "lane", "decided_by", "verdict"])
+    op.create_index(
+        "ix_decisions_status",
+        "decisions",
+        ["status", "lane", "decided_by", "verdict", "parked", "acknowledged"],
+    )
     op.create_index("ix_decisions_surprised", "decisions", ["surprised", "moment"])
     op.create_index("ix_decisions_unseen", "decisions", ["unseen"])
     op.create_table(

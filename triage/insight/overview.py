@@ -1,0 +1,124 @@
+"""The figures behind the console's plots, as rows."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from triage.config import Config
+from triage.deciding.outcomes import CHANGES
+from triage.deciding.tallies import latest_votes
+from triage.deciding.trust import Trust, measure_trust
+from triage.listing import census
+from triage.store import meta_value, rows_of
+from triage.store.tables import ballots, cases, decisions, votes
+
+SAMPLED_BALLOTS = 4000
+_POINTS, _PERIODS = 200, 24
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Overview:
+    outcomes: Rows
+    """`where`, `verdict`, `cases`."""
+    splits: Rows
+    """`time`, `split_rate`, `cases`: first rounds, by the time of the case."""
+    members: Rows
+    """`member`, `flip_rate`, `dissent_rate`, `failure_rate`."""
+    payoff: Rows
+    """`labels`, `resolved`: cases now decided by precedent or memory, by the labels before them."""
+    costs: Rows
+    """`day`, `member`, `calls`, `unpriced` calls, `dollars`."""
+    trust: list[Trust]
+
+
+def take_overview(connection: Connection, config: Config) -> Overview:
+    return Overview(
+        _outcomes(connection),
+        *_disagreement(connection),
+        _payoff(connection),
+        _costs(connection),
+        measure_trust(connection, config),
+    )
+
+
+def _outcomes(connection: Connection) -> Rows:
+    found: Counter[tuple[str, str]] = Counter()
+    for row in census(connection):
+        if row.lane or not row.decided_by:
+            found["parked" if row.parked else row.lane or row.status, "open"] += row.cases
+        else:
+            found[row.decided_by, row.verdict] += row.cases
+    return [{"where": w, "verdict": v, "cases": count} for (w, v), count in found.items()]
+
+
+def _disagreement(connection: Connection) -> tuple[Rows, Rows]:
+    step = (connection.scalar(select(func.max(ballots.c.pk))) or 0) // SAMPLED_BALLOTS + 1
+    query = select(ballots.c.pk, *cases.c["time", "added_at"]).join(cases)
+    # A multiplier spreads the sample, so that it cannot fall in step with the data.
+    sampled = query.where(ballots.c.follows.is_(None), ballots.c.pk * 7919 % 10007 % step == 0)
+    moments = {pk: (time or added).timestamp() for pk, time, added in rows_of(connection, sampled)}
+    start = min(moments.values(), default=0)
+    span = (max(moments.values(), default=0) - start) / _PERIODS + 1
+    periods: dict[float, list[bool]] = defaultdict(list)
+    rates: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    for pk, seats in latest_votes(connection, moments).items():
+        said = Counter(vote.verdict for vote in seats.values() if vote.verdict)
+        if said.total() > 1:
+            periods[start + (moments[pk] - start) // span * span].append(len(said) > 1)
+        by_member = defaultdict(list)
+        for vote in seats.values():
+            rates[vote.member]["failure_rate"].append(vote.verdict is None)
+            if vote.verdict:
+                by_member[vote.member].append(vote.verdict)
+                rates[vote.member]["dissent_rate"].append(2 * said[vote.verdict] <= said.total())
+        for member, verdicts in by_member.items():
+            if len(verdicts) > 1:
+                rates[member]["flip_rate"].append(len(set(verdicts)) > 1)
+    splits = [
+        {"time": datetime.fromtimestamp(t, UTC), "split_rate": sum(s) / len(s), "cases": len(s)}
+        for t, s in sorted(periods.items())
+    ]
+    members = [
+        {"member": member} | {name: sum(flags) / len(flags) for name, flags in found.items()}
+        for member, found in sorted(rates.items())
+    ]
+    return splits, members
+
+
+def _payoff(connection: Connection) -> Rows:
+    period = (
+        decisions.c.changed // (int(meta_value(connection, CHANGES) or 0) // 50_000 + 1)
+    ).label("period")
+    query = (
+        select(period, decisions.c.decided_by, func.count())
+        .where(decisions.c.decided_by.in_(["analyst", "precedent", "memory"]))
+        .group_by("period", decisions.c.decided_by)
+        .order_by("period")
+    )
+    labels, resolved = 0, {0: 0}
+    for _, source, count in rows_of(connection, query):
+        if source == "analyst":
+            resolved[labels + count] = resolved[labels]
+            labels += count
+        else:
+            resolved[labels] += count
+    points = [{"labels": spent, "resolved": count} for spent, count in resolved.items()]
+    return points[:: -(len(points) // _POINTS + 1)][::-1] if labels else []
+
+
+def _costs(connection: Connection) -> Rows:
+    day = func.date(votes.c.cast_at).label("day")
+    query = (
+        select(day, votes.c.member, func.count(), func.count(votes.c.cost), func.sum(votes.c.cost))
+        .where(votes.c.seconds.is_not(None))
+        .group_by(day, votes.c.member)
+    )
+    return [
+        {"day": str(d), "member": m, "calls": calls, "unpriced": calls - priced, "dollars": dollars}
+        for d, m, calls, priced, dollars in rows_of(connection, query)
+    ]

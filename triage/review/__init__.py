@@ -1,0 +1,1 @@
+"""An analyst's work: the next case, labels and their undoing, escalations and search."""

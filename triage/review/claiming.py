@@ -1,0 +1,60 @@
+"""Hands each analyst the best waiting item that no colleague has on screen."""
+
+import time
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from triage.listing import QueueItem, queue, waiting
+from triage.store import Database, upsert
+from triage.store.tables import claims, decisions, groups
+
+CLAIM_SECONDS = 120
+_HEAD = 200
+
+
+def claim_next(
+    database: Database,
+    lane: str,
+    holder: str,
+    passed: Collection[str],
+    conditions: list[ColumnElement[bool]],
+) -> QueueItem | None:
+    unwanted = set(passed)
+    while True:
+        with database.reading() as connection:
+            unwanted |= _taken(connection, holder)
+            item = _best(connection, lane, waiting(lane)[1].not_in(unwanted), *conditions)
+        if item is None or claim(database, holder, item.item):
+            return item
+
+
+def _best(connection: Connection, lane: str, *conditions: ColumnElement[bool]) -> QueueItem | None:
+    if lane == "disagreement":
+        # Ordering the whole queue is slow, and the answer is nearly always at its head.
+        head = select(groups.c.key).where(groups.c.rank < _HEAD)
+        for part in (decisions.c.label_pk > 0, decisions.c.group_key.in_(head.correlate(None))):
+            if found := queue(connection, lane, 1, part, *conditions, scan=False):
+                return found[0]
+    return next(iter(queue(connection, lane, 1, *conditions)), None)
+
+
+def _taken(connection: Connection, holder: str) -> set[str]:
+    others = (claims.c.holder != holder) & (claims.c.until > time.time())
+    return set(connection.scalars(select(claims.c.item).where(others)))
+
+
+def claim(database: Database, holder: str, item: str) -> bool:
+    """Take or keep an item, in place of the holder's last. False if another has it."""
+    with database.writing() as connection:
+        if item in _taken(connection, holder):
+            return False
+        row = {"holder": holder, "item": item, "until": time.time() + CLAIM_SECONDS}
+        upsert(connection, claims, [row], replace=["item", "until"])
+        return True
+
+
+def release(database: Database, holder: str) -> None:
+    with database.writing() as connection:
+        ended = (claims.c.holder == holder) | (claims.c.until < time.time())
+        connection.execute(claims.delete().where(ended))

@@ -1,0 +1,83 @@
+"""The cases decided as attacks, which are listed until someone acknowledges them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, Connection, case, func, select
+
+from triage.cases.sources import SEVERITIES
+from triage.deciding.outcomes import CHANGES
+from triage.listing import load_decisions
+from triage.store import meta_value
+from triage.store.tables import cases, decisions, patterns
+from triage.task import Task
+
+
+@dataclass(frozen=True)
+class Escalation:
+    """The unacknowledged cases of one kind and verdict."""
+
+    title: str
+    verdict: str
+    severity: str | None
+    cases: int
+    first_seen: datetime | None
+    last_seen: datetime | None
+    key: str
+    cursor: int
+    """Cases decided after this were not in the list, so acknowledging it leaves them."""
+
+
+# Cases without a title have no kind worth the name.
+_KEY = case((patterns.c.title == "", patterns.c.key), else_=patterns.c.kind)
+
+
+def is_open(task: Task) -> ColumnElement[bool]:
+    """An attack that was drawn for a spot check counts: it must not wait for the check."""
+    decided = decisions.c.decided_by.is_not(None) & (decisions.c.verdict != task.dismissal)
+    return decided & ~decisions.c.acknowledged
+
+
+def is_in(escalation: Escalation) -> ColumnElement[bool]:
+    keys = select(patterns.c.key).where(
+        (patterns.c.kind == escalation.key) | (patterns.c.key == escalation.key)
+    )
+    same = decisions.c.pattern.in_(keys) & (decisions.c.verdict == escalation.verdict)
+    return same & ~decisions.c.acknowledged & (decisions.c.changed <= escalation.cursor)
+
+
+def list_escalations(connection: Connection, task: Task, limit: int) -> list[Escalation]:
+    """The most serious verdict first, then the highest severity, then the latest."""
+    key, moment = _KEY.label("name"), decisions.c.moment
+    severity, last = func.max(cases.c.severity).label("severity"), func.max(moment).label("last")
+    seriousness = case({name: n for n, name in enumerate(task.verdicts)}, value=decisions.c.verdict)
+    rows = connection.execute(
+        select(key, decisions.c.verdict, severity, last, func.min(moment).label("first"))
+        .add_columns(func.count().label("cases"), func.max(cases.c.pk).label("newest"))
+        .select_from(decisions)
+        .join(cases)
+        .join(patterns, patterns.c.key == decisions.c.pattern)
+        .where(is_open(task))
+        .group_by(key, decisions.c.verdict)
+        .order_by(seriousness.desc(), severity.desc().nulls_last(), last.desc().nulls_last(), key)
+        .limit(limit)
+    ).all()
+    newest = load_decisions(connection, [row.newest for row in rows])
+    cursor = int(meta_value(connection, CHANGES) or 0)
+    return [
+        Escalation(
+            newest[row.newest].title,
+            row.verdict,
+            row.severity and SEVERITIES[row.severity - 1],
+            row.cases,
+            _time(row.first),
+            _time(row.last),
+            row.name,
+            cursor,
+        )
+        for row in rows
+    ]
+
+
+def _time(moment: float | None) -> datetime | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC)

@@ -1,0 +1,61 @@
+"""Narrowing down cases, for the queue and for search."""
+
+from dataclasses import dataclass
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, or_, select
+
+from triage.cases.fields import storable
+from triage.cases.sources import SEVERITIES
+from triage.listing import Decision, blinded, load_decisions
+from triage.store.tables import cases, decisions
+
+
+@dataclass(frozen=True)
+class Filter:
+    text: str = ""
+    """Words that must each be in the id, the title or a field."""
+    severity: str | None = None
+    """The least that will do."""
+    status: str | None = None
+    """A status, a lane, or `parked`."""
+    verdict: str | None = None
+    decided_by: str | None = None
+
+    def conditions(self, connection: Connection) -> list[ColumnElement[bool]]:
+        """On the table of decisions."""
+        on_case = [_mentions(connection, word) for word in storable(self.text).split()]
+        if self.severity:
+            on_case.append(cases.c.severity > SEVERITIES.index(self.severity))
+        case = select(cases.c.pk).where(cases.c.pk == decisions.c.case_pk, *on_case)
+        found: list[ColumnElement[bool]] = [case.correlate(decisions).exists()] if on_case else []
+        if self.status == "parked":
+            found.append(decisions.c.parked.expression)
+        elif self.status:
+            found.append((decisions.c.status == self.status) | (decisions.c.lane == self.status))
+        for name in ("verdict", "decided_by"):
+            if value := getattr(self, name):
+                # Otherwise a search would give away what a spot check hides.
+                found += [
+                    decisions.c[name] == value,
+                    decisions.c.lane.is_distinct_from("spot-check"),
+                ]
+        return found
+
+
+def _mentions(connection: Connection, word: str) -> ColumnElement[bool]:
+    # SQLite's LIKE ignores letter case by itself, and lowering a copy of each case is slow.
+    test = "contains" if connection.dialect.name == "sqlite" else "icontains"
+    spellings = {"id": word, "title": word, "content": orjson.dumps(word).decode()[1:-1]}
+    return or_(
+        *(getattr(cases.c[name], test)(text, autoescape=True) for name, text in spellings.items())
+    )
+
+
+def newest(
+    connection: Connection, limit: int, offset: int, *conditions: ColumnElement[bool]
+) -> list[Decision]:
+    query = select(decisions.c.case_pk).where(*conditions).order_by(decisions.c.case_pk.desc())
+    pks = list(connection.scalars(query.limit(limit).offset(offset)))
+    found = load_decisions(connection, pks)
+    return [blinded(found[pk]) for pk in pks]

@@ -1,0 +1,1 @@
+"""Long-running processes: background jobs, the HTTP API, the webhook and workers."""

@@ -1,0 +1,65 @@
+"""Sends changed decisions to the configured address: signed, in order, and at least once."""
+
+import asyncio
+import hmac
+import time
+
+import aiohttp
+import orjson
+
+from triage.config import WebhookConfig, secret_in
+from triage.errors import TriageError
+from triage.health import WEBHOOK_PROBLEM
+from triage.listing import Decision
+from triage.store import meta_value, set_meta
+from triage.workspace import Workspace
+
+_CURSOR = "webhook cursor"
+_BATCH, _TIMEOUT_SECONDS = 500, 15
+
+
+async def deliver(workspace: Workspace, session: aiohttp.ClientSession) -> bool:
+    """Send the next batch, and return whether there was one."""
+    hook = workspace.config.webhook
+    if not hook or not (changes := await asyncio.to_thread(_unsent, workspace)):
+        return False
+    problem = await _post(hook, session, changes)
+    await asyncio.to_thread(_note, workspace, None if problem else changes[-1].cursor, problem)
+    if problem:
+        raise TriageError(problem)
+    return True
+
+
+def _unsent(workspace: Workspace) -> list[Decision]:
+    with workspace.database.reading() as connection:
+        cursor = int(meta_value(connection, _CURSOR) or 0)
+    return list(workspace.changes(cursor, _BATCH))
+
+
+async def _post(
+    hook: WebhookConfig, session: aiohttp.ClientSession, changes: list[Decision]
+) -> str:
+    body, stamp = orjson.dumps({"decisions": changes}), str(int(time.time()))
+    signature = hmac.new(secret_in(hook.secret_env).encode(), f"{stamp}.".encode() + body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "X-Grayzone-Timestamp": stamp,
+        "X-Grayzone-Signature": f"sha256={signature.hexdigest()}",
+    }
+    timeout = aiohttp.ClientTimeout(_TIMEOUT_SECONDS)
+    try:
+        async with session.post(
+            hook.url, data=body, headers=headers, timeout=timeout, allow_redirects=False
+        ) as response:
+            cause = "" if response.status // 100 == 2 else f"HTTP {response.status}"
+    except (aiohttp.ClientError, TimeoutError) as error:
+        # Its message would quote the address, which may hold a key.
+        cause = type(error).__name__
+    return cause and f"The webhook failed ({cause}). Its decisions are kept, and sent again."
+
+
+def _note(workspace: Workspace, cursor: int | None, problem: str) -> None:
+    with workspace.database.writing() as connection:
+        set_meta(connection, WEBHOOK_PROBLEM, problem)
+        if cursor:
+            set_meta(connection, _CURSOR, str(cursor))
