@@ -16,7 +16,7 @@ check: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	$(if $(DATA),,$(error Name the data folder: make bench DATA=DIR. See docs/benchmarks.md))
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 

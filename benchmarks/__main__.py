@@ -4,7 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks import bound, drift, live, novelty, quality, reading, runner, scale
+from benchmarks import (
+    bound,
+    console,
+    drift,
+    live,
+    novelty,
+    quality,
+    reading,
+    runner,
+    scale,
+    service,
+)
 
 BENCHMARKS = {
     "budget": quality.budget,
@@ -25,6 +36,11 @@ BENCHMARKS = {
     "new-types": novelty.new_alert_types,
     "drift": drift.alarms,
     "ingest": reading.ingest,
+    "console": console.console_speed,
+    "endpoints": service.endpoints,
+    "intake": service.intake,
+    "scaling": service.scaling,
+    "crashes": service.crashes,
 }
 
 if len(sys.argv) < 2 or not set(sys.argv[2:]) <= BENCHMARKS.keys():

@@ -1,10 +1,11 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -75,3 +76,21 @@ def timed(command: Sequence[object], folder: Path | None = None, **variables: st
 
 def triage(folder: Path, *arguments: object) -> Timed:
     return timed([TRIAGE, "--workspace", folder, *arguments])
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def running(command: Sequence[object], port: int | None = None) -> Iterator[None]:
+    with subprocess.Popen(list(map(str, command))) as process:
+        try:
+            while port and process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            yield
+        finally:
+            process.kill()

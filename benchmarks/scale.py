@@ -4,15 +4,13 @@ import json
 import random
 import resource
 import time
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sqlalchemy import select
 
-from benchmarks.common import TRIAGE, fresh, records, scratch, timed, triage, truth_of, write_lines
+from benchmarks.common import TRIAGE, fresh, records, scratch, timed, triage, write_lines
+from benchmarks.large import fill_vectors, varied, votes_on
 from memory.embedding import embed
 from memory.scorers import NEIGHBOURS, Points
 from triage import Workspace
@@ -22,8 +20,8 @@ from triage.deciding.recall import Recall
 from triage.insight.novelty import fit_detector
 from triage.progress import silent
 from triage.rules.versions import Rule, book_of, facts_of
-from triage.store import chunks, update_each
-from triage.store.tables import decisions, patterns
+from triage.store import chunks
+from triage.store.tables import decisions
 
 LABELLED, QUERIES = 100_000, 300
 
@@ -51,35 +49,14 @@ def replay_speed(data: Path) -> None:
     )
 
 
-def _varied(data: Path, count: int) -> Iterator[tuple[dict[str, Any], str]]:
-    """Real alerts, a minute apart, each with its own user so that no two are twins."""
-    cases, truth = records(data / "ait-398", "cases"), truth_of(data / "ait-398")
-    start, rng = datetime(2026, 1, 1, tzinfo=UTC), random.Random(0)
-    for n in range(count):
-        case = rng.choice(cases)
-        when = (start + timedelta(minutes=n)).isoformat()
-        yield case | {"id": f"n{n}", "time": when, "user": f"user{n}"}, truth[case["id"]]
-
-
-def _fill_vectors(workspace: Workspace) -> None:
-    """Random vectors: a flat index takes as long on them, and embedding would take half an hour."""
-    rng = np.random.default_rng(0)
-    with workspace.database.writing() as connection:
-        for keys in chunks(connection.scalars(select(patterns.c.key)).all()):
-            vectors = rng.normal(size=(len(keys), 384)).astype("<f4")
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-            changes = {key: {"vector": v.tobytes()} for key, v in zip(keys, vectors, strict=True)}
-            update_each(connection, patterns, changes)
-
-
 def recall_speed(data: Path) -> None:
     with fresh() as workspace:
         labels = []
-        for chunk in chunks(_varied(data, LABELLED + QUERIES)):
+        for chunk in chunks(varied(data, LABELLED + QUERIES)):
             workspace.add([case for case, _ in chunk])
             labels += [{"id": case["id"], "verdict": verdict} for case, verdict in chunk]
         workspace.recall()
-        _fill_vectors(workspace)
+        fill_vectors(workspace)
         workspace.feedback.import_file(labels[:LABELLED])
         with workspace.database.reading() as connection:
             keys = connection.scalars(
@@ -121,21 +98,16 @@ def command_times(data: Path) -> None:
     print(f"--help: {timed([TRIAGE, '--help']).seconds:.2f} s")
     for count in (100, 10_000, 100_000):
         with scratch() as folder:
-            cases = write_lines(folder / "cases.jsonl", (case for case, _ in _varied(data, count)))
-            truth = [verdict for _, verdict in _varied(data, count)]
-            cast = (
-                {
-                    "id": f"n{n}",
-                    "model": f"m{m}",
-                    "verdict": "benign" if (n + m) % 9 == 0 else verdict,
-                }
-                for n, verdict in enumerate(truth)
-                for m in range(3)
-            )
+            cases = write_lines(folder / "cases.jsonl", (case for case, _ in varied(data, count)))
+            truth = [verdict for _, verdict in varied(data, count)]
             labels = ({"id": f"n{n}", "verdict": truth[n]} for n in range(0, count, 100))
             steps = {
                 "add": ["add", cases],
-                "run --votes": ["run", "--votes", write_lines(folder / "votes.jsonl", cast)],
+                "run --votes": [
+                    "run",
+                    "--votes",
+                    write_lines(folder / "votes.jsonl", votes_on(truth)),
+                ],
                 "feedback import": [
                     "feedback",
                     "import",
@@ -145,11 +117,28 @@ def command_times(data: Path) -> None:
                 "queue": ["queue"],
                 "show": ["show", "n2"],
                 "export": ["export"],
+                "rules add": [
+                    "rules",
+                    "add",
+                    "Scans.",
+                    "--verdict",
+                    "TP",
+                    "--when",
+                    "title contains scan",
+                ],
+                "rules list": ["rules", "list"],
+                "rules test": ["rules", "test", "1"],
+                "novelty": ["novelty", data / "wazuh-178" / "cases.jsonl"],
+                "drift": ["drift"],
+                "zones": ["zones"],
+                "eval --votes": ["eval", cases, "--votes", folder / "votes.jsonl"],
+                "backup": ["backup", folder / "backup.zip"],
+                "prune": ["prune", "--older-than", 1],
             }
             results = []
             for name, arguments in steps.items():
                 if name == "feedback import":
-                    _fill_vectors(Workspace(folder))
+                    fill_vectors(Workspace(folder))
                 result = triage(folder, *arguments)
                 results.append(f"{name} {result.seconds:.1f} s, {result.megabytes:.0f} MB")
             print(f"{count:,} cases: {'; '.join(results)}", flush=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import socket
 import sys
 from collections import defaultdict, deque
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-LATENCY = 0.02
+LATENCY = float(os.environ.get("LATENCY", 0.02))
 
 
 async def chat(request: web.Request) -> web.Response:
