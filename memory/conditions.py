@@ -91,6 +91,34 @@ def parse(text: str) -> Condition:
         ) from None
 
 
+def needles(text: str) -> set[str]:
+    """A case that meets the condition has one of these in its text, in lower case.
+
+    Looking for them is far quicker than reading its fields. An empty one is in every text.
+    """
+    return _needles(_parser().parse(text))
+
+
+def _needles(node: Any) -> set[str]:
+    if node.data == "any_of":
+        return set().union(*map(_needles, node.children))
+    if node.data == "all_of":
+        return max(map(_needles, node.children), key=lambda found: min(map(len, found)))
+    if node.data not in ("compare", "contains", "matches", "among"):
+        return {""}
+    _, sign, wanted = node.children
+    if sign is not None and sign.lower() not in ("=", "==", ":", "is", "equals"):
+        return {""}
+    values = [_text(value) for value in (wanted.children if node.data == "among" else [wanted])]
+    # Numbers and networks match other spellings, and JSON escapes some signs.
+    return {
+        max(re.findall(r"[a-z0-9 _.-]+", value), key=len, default="")
+        if re.search("[g-z]", value)
+        else ""
+        for value in values
+    }
+
+
 @cache
 def _parser() -> Any:
     from lark import Lark

@@ -74,7 +74,7 @@ class Workspace:
     ) -> None:
         """`trial_of` makes a scratch workspace, with the other's settings and cap on calls.
 
-        Servers set `serving`, for short transactions, and may leave `learn` to a `learner`.
+        Servers set `serving`, for short transactions. A `learner` takes over `recall` and `learn`.
         """
         self.folder = workspace_folder(folder)
         self.config: Config = trial_of.config if trial_of else load_config(self.folder / FILE_NAME)
@@ -110,6 +110,8 @@ class Workspace:
 
     def recall(self) -> None:
         """Decide what stored evidence can decide. No model is called."""
+        if self._learner:
+            return self._learner()
         self.docket.catch_up(self.progress)
 
     def run(

@@ -40,6 +40,7 @@ class Console:
 
         workspace = self.live.workspace()
         workspace.trust()
+        workspace.docket.preload()
         for item in workspace.queue(limit=1):
             workspace.show(item.ref)
         self.learner.request()

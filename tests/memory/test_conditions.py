@@ -1,8 +1,10 @@
+import json
+
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from memory.conditions import ConditionError, Facts, parse
+from memory.conditions import ConditionError, Facts, needles, parse
 from memory.semantic import Rule, RuleBook
 
 FIELDS = {
@@ -107,3 +109,21 @@ def test_beyond_the_budget_the_relevant_rules_go_in():
     chosen = RuleBook(rules, 50).select("An alert on topic7", [])
     assert 7 in [rule.number for rule in chosen]
     assert sum(len(rule.text) for rule in chosen) <= 200
+
+
+texts = st.text("aZg 1.e/\\é*", min_size=1, max_size=6).filter(str.strip)
+
+
+@given(
+    texts,
+    texts,
+    st.sampled_from(["=", "!=", "contains", "not contains", "matches", "in", "is not"]),
+    st.sampled_from(["", "not "]),
+)
+@example("1e1", "10", "=", "")
+@example("fe80::/10", "FE80::1", "in", "")
+def test_needles_never_hide_a_match(wanted, other, test, negation):
+    condition = f"{negation}field {test} '{wanted}' or (field exists and field = zebra)"
+    for value in (wanted, wanted.upper(), other, other + wanted):
+        if parse(condition)(Facts([("field", value)])):
+            assert any(needle in json.dumps(value).lower() for needle in needles(condition))

@@ -42,7 +42,9 @@ def decide_stale(
     connection: Connection, config: Config, book: RuleBook, limit: int, *which: ColumnElement[bool]
 ) -> int:
     """Decide up to `limit` stale cases, and return how many there were."""
-    rows = connection.execute(EVIDENCE_ROWS.where(decisions.c.stale, *which).limit(limit)).all()
+    rows = connection.execute(
+        EVIDENCE_ROWS.where(decisions.c.stale, *which).order_by(decisions.c.case_pk).limit(limit)
+    ).all()
     changes: dict[int, dict[str, Any]] = {row.case_pk: {"stale": False} for row in rows}
     if unlabelled := [row for row in rows if row.label_pk is None]:
         for pk, decision in _decide(connection, config, book, unlabelled).items():

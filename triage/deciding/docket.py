@@ -17,7 +17,7 @@ from triage.committee.seats import panel_of
 from triage.config import Config
 from triage.deciding.decide import decide_stale
 from triage.deciding.filing import file_patterns, regroup, unfile_all
-from triage.deciding.recall import OWED, Recall, owed
+from triage.deciding.recall import OWED, PATTERN_COLUMNS, Recall, owed, pattern_from
 from triage.deciding.related import review_ubiquity
 from triage.deciding.ruling import NEXT_EXPIRY, Ruling
 from triage.deciding.trust import review_trust, use_panel
@@ -82,13 +82,13 @@ class Docket:
                 keys = file_patterns(connection, unfiled, self.config)
                 self.recall.refresh(connection, patterns.c.key.in_(keys))
 
-    def decide(self, connection: Connection) -> None:
+    def decide(self, connection: Connection, *which: ColumnElement[bool]) -> None:
         """Decide all that is filed and flagged, within the caller's transaction."""
-        while self._step(connection):
+        while self._step(connection, *which):
             pass
 
     def decide_around(self, connection: Connection, case_pks: Sequence[int]) -> None:
-        """`decide`, after a change to these cases' labels. In a hurry: their twins, and some."""
+        """`decide`, after a change. In a hurry: only these cases' twins, and some others."""
         if not self._hurried:
             return self.decide(connection)
         query = select(decisions.c.pattern).where(decisions.c.case_pk.in_(case_pks[:_BATCH]))
@@ -103,9 +103,18 @@ class Docket:
         book = self._ruling.book(connection)
         if regrouped := regroup(connection, book, self.config.memory.window, self.batch, *which):
             return regrouped
-        if flagged := self._ruling.flag_contradictions(connection):
+        if flagged := self._ruling.flag_contradictions(connection, self.batch, *which):
             self.recall.revise(connection, flagged)
         return decide_stale(connection, self.config, book, self.batch, *which)
+
+    def preload(self) -> None:
+        """Read now the precedents that labels on the queue will need."""
+        queued = select(groups.c.pattern).where(groups.c.rank < 2 * self.batch)
+        with self.reading() as connection:
+            for row in connection.execute(
+                select(*PATTERN_COLUMNS).where(patterns.c.key.in_(queued))
+            ).all():
+                self.recall.find(connection, pattern_from(row))
 
     def apply_expiries(self) -> None:
         """A rule can expire while nothing is written, so readers call this first."""
@@ -149,7 +158,7 @@ class Docket:
         )
         with self.reading() as connection:
             keys = connection.scalars(query).all()
-        for chunk in chunks(keys, self.batch // 2):
+        for chunk in chunks(keys, self.batch // 4):
             with self.giving_way() as connection:
                 self.recall.refresh(connection, patterns.c.key.in_(chunk))
                 self._step(connection)

@@ -46,8 +46,12 @@ def record_labels(docket: Docket, connection: Connection, new: Sequence[NewLabel
         stored += _store(connection, docket.config, chunk, first, first + stored)
     if stored:
         docket.recall.refresh_around(connection, first)
-        review_trust(connection, docket.config)
-        docket.decide_around(connection, [label.case_pk for label in new])
+        pks = [label.case_pk for label in new]
+        checked = select(labels.c.pk).where(labels.c.case_pk.in_(pks[:1000]), labels.c.panel > "")
+        # Only a label on what a machine had decided says anything about trust.
+        if pks[1000:] or any(connection.scalars(checked)):
+            review_trust(connection, docket.config)
+        docket.decide_around(connection, pks)
     return stored
 
 

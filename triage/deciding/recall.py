@@ -58,7 +58,8 @@ def labelled(
 
 
 def newest_label(connection: Connection) -> int:
-    return connection.scalar(select(func.max(decisions.c.label_pk))) or 0
+    query = select(func.max(decisions.c.label_pk)).where(decisions.c.label_pk.is_not(None))
+    return connection.scalar(query) or 0
 
 
 def _like(rows: Sequence[Row]) -> ColumnElement[bool]:

@@ -3,11 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from triage.config import Config
 from triage.deciding.related import Related
 from triage.store.tables import decisions, mentions, patterns
+
+_NAMED = (
+    select(patterns.c.key)
+    .join(mentions, mentions.c.pattern == patterns.c.key)
+    .where(patterns.c.key == decisions.c.pattern)
+    .where(patterns.c.kind == bindparam("kind"), mentions.c.entity == bindparam("entity"))
+)
+_UNDISMISSED = (
+    select(decisions.c.case_pk)
+    .where(decisions.c.moment.between(bindparam("start"), bindparam("end")), _NAMED.exists())
+    .where(decisions.c.label_pk.is_(None) | (decisions.c.verdict != bindparam("dismissal")))
+    .limit(1)
+)
 
 
 def unknown_to(seen: Sequence[list[str] | None], related: list[Any]) -> list[Related]:
@@ -34,18 +47,13 @@ class NewAlerts:
         window = self._config.memory.window
         key = (alert.kind, alert.entity, slot := int(moment // window))
         if key not in self._dismissed:
-            undismissed = (
-                select(decisions.c.case_pk)
-                .join(patterns, patterns.c.key == decisions.c.pattern)
-                .join(mentions, mentions.c.pattern == patterns.c.key)
-                .where(patterns.c.kind == alert.kind, mentions.c.entity == alert.entity)
-                .where(decisions.c.moment.between((slot - 1) * window, (slot + 2) * window))
-                .where(
-                    decisions.c.label_pk.is_(None)
-                    | (decisions.c.verdict != self._config.task.dismissal)
-                )
-            )
-            self._dismissed[key] = not self._connection.scalar(undismissed.limit(1))
+            values = {
+                "kind": alert.kind,
+                "entity": alert.entity,
+                "dismissal": self._config.task.dismissal,
+            }
+            span = {"start": (slot - 1) * window, "end": (slot + 2) * window}
+            self._dismissed[key] = not self._connection.scalar(_UNDISMISSED, values | span)
         return self._dismissed[key]
 
 

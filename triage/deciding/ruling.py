@@ -1,35 +1,46 @@
 """Keeps decisions in step with the rules that have conditions."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 
 import orjson
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, String, cast, func, select
 
-from memory.conditions import Condition, Facts, parse
+from memory.conditions import needles, parse
 from memory.semantic import RuleBook
 from triage.cases.case import CASE_COLUMNS, case_from
 from triage.config import Config
 from triage.deciding.related import Related
 from triage.rules.versions import all_versions, book_of, current_rules, facts_of
-from triage.store import Row, chunks, meta_value, set_meta, update_each
+from triage.store import chunks, meta_value, set_meta, update_each
 from triage.store.tables import decisions, groups, labels, rule_versions
 
 IN_FORCE, NEXT_EXPIRY = "conditions in force", "next expiry"
 
 
-def scan(connection: Connection) -> Iterator[tuple[Row, Facts]]:
-    """Each filed case, with what a condition can test. The row has `pk` and matching `rules`."""
+def scan(connection: Connection, conditions: Sequence[str]) -> list[list[int]]:
+    """For each condition, the filed cases that meet it."""
+    tests = [(parse(text), needles(text)) for text in conditions]
+    found: list[list[int]] = [[] for _ in tests]
+    if not tests:
+        return found
     query = (
-        select(*CASE_COLUMNS, *groups.c["related", "rules"])
+        select(*CASE_COLUMNS, cast(groups.c.related, String).label("alerts"))
         .join(decisions)
         .join(groups, groups.c.key == decisions.c.group_key)
     )
     with connection.execute(query.execution_options(yield_per=500)) as rows:
         for row in rows:
-            yield row, facts_of(case_from(row), (Related(*alert).title for alert in row.related))
+            text = f"{row.id} {row.title} {row.content} {row.alerts}".lower()
+            facts = None
+            for (condition, wanted), pks in zip(tests, found, strict=True):
+                if any(needle in text for needle in wanted):
+                    titles = (Related(*alert).title for alert in orjson.loads(row.alerts))
+                    facts = facts or facts_of(case_from(row), titles)
+                    pks += [row.pk] if condition(facts) else []
+    return found
 
 
 class Ruling:
@@ -80,17 +91,20 @@ class Ruling:
             orjson.loads(self._state),
         )
         changed = {int(n) for n in before.keys() | now.keys() if before.get(n) != now.get(n)}
-        new: list[Condition] = [parse(now[str(n)][0]) for n in changed if str(n) in now]
-        affected = [
-            row.pk
-            for row, facts in scan(connection)
-            if not changed.isdisjoint(row.rules) or any(condition(facts) for condition in new)
-        ]
+        affected = set().union(
+            *scan(connection, [now[str(n)][0] for n in changed if str(n) in now])
+        )
+        ruled = select(decisions.c.case_pk, groups.c.rules).where(
+            groups.c.key == decisions.c.group_key, cast(groups.c.rules, String) != "[]"
+        )
+        affected |= {row.case_pk for row in connection.execute(ruled) if changed & {*row.rules}}
         update_each(connection, decisions, {pk: {"loose": True, "stale": True} for pk in affected})
         set_meta(connection, IN_FORCE, self._state)
 
-    def flag_contradictions(self, connection: Connection) -> list[int]:
-        """Note which stale labelled cases a rule contradicts; return those that changed."""
+    def flag_contradictions(
+        self, connection: Connection, limit: int, *which: ColumnElement[bool]
+    ) -> list[int]:
+        """Note which of the next stale cases a rule contradicts; return those that changed."""
         book = self.book(connection)
         rows = connection.execute(
             select(
@@ -99,11 +113,13 @@ class Ruling:
                 labels.c.given_at,
             )
             .join(groups, groups.c.key == decisions.c.group_key)
-            .join(labels, labels.c.pk == decisions.c.label_pk)
-            .where(decisions.c.stale)
+            .outerjoin(labels, labels.c.pk == decisions.c.label_pk)
+            .where(decisions.c.stale, *which)
+            .order_by(decisions.c.case_pk)
+            .limit(limit)
         )
         changes = {}
-        for row in rows:
+        for row in (row for row in rows if row.given_at):
             ruled = [self._rules[n] for n in row.rules if n in book.conditional and row.decided_by]
             against = [rule for rule in ruled if rule.verdict not in (None, row.verdict)]
             flags = (bool(against), any(row.given_at > self._since[rule.id] for rule in against))

@@ -6,6 +6,7 @@ What repeats labelled cases is never novel, and so a novel case is never decided
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sqlalchemy import Connection, func, select
@@ -16,13 +17,16 @@ from memory.scorers import NEIGHBOURS, Points
 from triage.cases.case import Case, load_cases
 from triage.cases.fields import storable
 from triage.deciding.docket import Docket
-from triage.deciding.recall import PATTERN_COLUMNS, pattern_from
+from triage.deciding.recall import PATTERN_COLUMNS, newest_label, pattern_from
 from triage.deciding.retrieval import Retrieval, Vector
 from triage.progress import Progress
 from triage.store import chunks, meta_value, set_meta, update_each
 from triage.store.tables import IS_PRECEDENT, decisions, patterns
 
 _MAX_HISTORY = 20_000
+# With many labels a fit takes long and one more changes little, so a server keeps the last a while.
+_REFIT_AFTER = 0.02
+_fitted: WeakKeyDictionary[Docket, tuple[int, Detector]] = WeakKeyDictionary()
 _READY = "novelty ready"
 _USUAL = {"novel": False, "cluster": None, "strange": None}
 
@@ -73,13 +77,19 @@ def _points(
 def fit_detector(docket: Docket, retrieval: Retrieval, progress: Progress) -> Detector | None:
     settings = docket.config.memory
     with docket.database.reading() as connection:
+        newest = newest_label(connection)
+        fitted_at, detector = _fitted.get(docket, (0, None))
+        if detector and abs(newest - fitted_at) < _REFIT_AFTER * fitted_at - 10:
+            return detector
         history = _history(connection)
     if not is_enough(history, settings.novelty_rate):
         return None
     found = [item.pattern for item in history]
     vectors = retrieval.vectors([pattern.key for pattern in found], progress)
     points = _points(retrieval, found, vectors, labelled=True)
-    return Detector(history, points, settings.novelty_scorer, settings.novelty_rate)
+    detector = Detector(history, points, settings.novelty_scorer, settings.novelty_rate)
+    _fitted[docket] = (newest, detector)
+    return detector
 
 
 def _strange(detector: Detector, case: Case, pattern: Pattern, vector: Vector) -> list[str]:

@@ -81,7 +81,7 @@ class RuleDesk:
             (self.get(r) if isinstance(r, int) else r).checked(workspace.config.task) for r in rules
         ]
         workspace.recall()
-        with self._docket.reading() as connection:
+        with self._docket.database.reading() as connection:
             trials = try_rules(connection, workspace.config, wanted)
         by_prompt = [trial for trial in trials if trial.acts_through_prompt]
         if by_prompt and approve and (embedded or workspace.config.committee):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from sqlalchemy import Connection, select
 
 from memory import semantic
-from memory.conditions import parse
 from memory.pattern import digest
 from triage.briefing import Briefing
 from triage.cases.case import load_cases
@@ -116,7 +115,7 @@ def _nearest(docket: Docket, retrieval: Retrieval, rule: Rule) -> list[Row]:
             connection.execute(query.where(sort).limit(_CANDIDATES_OF_EACH)).all() for sort in sorts
         ]
         if rule.when:
-            matching = {row.pk for row, facts in scan(connection) if parse(rule.when)(facts)}
+            matching = set(scan(connection, [rule.when])[0])
             pools = [[row for row in pool if row.case_pk in matching] for pool in pools]
     if not (keys := {row.pattern for pool in pools for row in pool}):
         return []

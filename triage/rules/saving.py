@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from triage.deciding.docket import Docket
 from triage.rules.trial import Trial, try_rules
 from triage.rules.versions import Rule, append, current_rules
+from triage.store.tables import decisions
 
 _IDS_NAMED = 5
 
@@ -30,6 +31,8 @@ def save_rules(
     If `cautious`, a conditional dismissal must also match a labelled case, and oppose no rule.
     """
     config = docket.config
+    # The guard must see every labelled case, however far behind the others are.
+    docket.decide(connection, decisions.c.label_pk > 0)
     known = current_rules(connection)
     by_meaning = {rule.meaning: rule for rule in known.values() if rule.state != "retired"}
     wanted = [_merged(rule.checked(config.task), by_meaning) for rule in wanted]
@@ -54,7 +57,7 @@ def save_rules(
         rule = append(connection, rule) if changed or old is None else old
         known[rule.id] = by_meaning[rule.meaning] = rule
         results.append(Saved(rule, changed, held, trial))
-    docket.decide(connection)
+    docket.decide_around(connection, [])
     return results
 
 

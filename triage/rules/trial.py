@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import orjson
 from sqlalchemy import Connection, select
 
-from memory.conditions import parse
 from memory.semantic import alike
 from triage.cases.case import find_cases
 from triage.config import Config
@@ -52,12 +51,8 @@ def try_rules(connection: Connection, config: Config, rules: Sequence[Rule]) -> 
     """Each rule against the cases and the other rules, in one pass over the cases."""
     trials = [Trial(rule) for rule in rules]
     others = [rule for rule in current_rules(connection).values() if rule.state != "retired"]
-    conditions = {place: parse(rule.when) for place, rule in enumerate(rules) if rule.when}
-    matched: dict[int, list[int]] = {place: [] for place in conditions}
-    for row, facts in scan(connection) if conditions else ():
-        for place, condition in conditions.items():
-            if condition(facts):
-                matched[place].append(row.pk)
+    conditions = {place: rule.when for place, rule in enumerate(rules) if rule.when}
+    matched = dict(zip(conditions, scan(connection, [*conditions.values()]), strict=True))
     for place, trial in enumerate(trials):
         trial.matches = len(matched.get(place, ()))
         rest = [other for other in others if other.id != trial.rule.id]

@@ -52,6 +52,8 @@ JOBS: dict[str, Callable[..., Any]] = {
 
 def main(folder: str, job: str) -> None:
     gc.set_threshold(100_000)
+    if job != "run" and sys.platform != "win32":
+        os.nice(5)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Libraries print, so the real stdout is set aside for answers.
     answers = os.fdopen(os.dup(1), "wb")

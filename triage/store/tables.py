@@ -7,12 +7,18 @@ decisions are derived from them.
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, Integer, Table, UniqueConstraint, select
+from sqlalchemy import JSON, BigInteger, Index, Integer, Table, UniqueConstraint, select, text
 from sqlmodel import Field, SQLModel
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
 _BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
 _JSON_OR_NULL: Any = JSON(none_as_null=True)
+
+
+def _partial(name: str, column: str, test: str) -> Index:
+    """Few rows pass the test. Given a full index, SQLite would also use it to find the many."""
+    as_queried = test if " " in test else f"{test} = 1"
+    return Index(name, column, sqlite_where=text(as_queried), postgresql_where=text(test))
 
 
 class Meta(SQLModel, table=True):
@@ -278,7 +284,12 @@ class Decision(SQLModel, table=True):
             "acknowledged",
         ),
         Index("ix_decisions_moment", "pattern", "moment"),
-        Index("ix_decisions_surprised", "surprised", "moment"),
+        Index("ix_decisions_time", "moment"),
+        _partial("ix_decisions_label_pk", "label_pk", "label_pk IS NOT NULL"),
+        *(
+            _partial(f"ix_decisions_{flag}", "case_pk", flag)
+            for flag in ("unseen", "loose", "stale")
+        ),
         Index("ix_decisions_day", "day", "drawn"),
     )
 
@@ -293,7 +304,7 @@ class Decision(SQLModel, table=True):
     decided_by: str | None
     reason: str
     panel: str | None
-    label_pk: int | None = Field(index=True, sa_type=_BIG, description="the newest label")
+    label_pk: int | None = Field(sa_type=_BIG, description="the newest label")
     contradicted: bool = Field(description="a rule in force says otherwise than the label")
     overrules: bool = Field(description="and the label is newer than that rule")
     drawn: bool | None = Field(description="as a spot check; null until first decided")
@@ -302,9 +313,9 @@ class Decision(SQLModel, table=True):
     parked: bool
     acknowledged: bool
     changed: int = Field(index=True, sa_type=_BIG, description="rises with each new outcome")
-    unseen: bool = Field(index=True, description="no run has considered it yet")
-    loose: bool = Field(index=True, description="its pattern or group is not yet known")
-    stale: bool = Field(index=True, description="its evidence changed since it was decided")
+    unseen: bool = Field(description="no run has considered it yet")
+    loose: bool = Field(description="its pattern or group is not yet known")
+    stale: bool = Field(description="its evidence changed since it was decided")
 
 
 # SQLModel's registry is shared with any other user of it in this process.

@@ -225,17 +225,29 @@ def upgrade() -> None:
     op.create_index("ix_decisions_changed", "decisions", ["changed"])
     op.create_index("ix_decisions_day", "decisions", ["day", "drawn"])
     op.create_index("ix_decisions_group_key", "decisions", ["group_key"])
-    op.create_index("ix_decisions_label_pk", "decisions", ["label_pk"])
-    op.create_index("ix_decisions_loose", "decisions", ["loose"])
     op.create_index("ix_decisions_moment", "decisions", ["pattern", "moment"])
-    op.create_index("ix_decisions_stale", "decisions", ["stale"])
     op.create_index(
         "ix_decisions_status",
         "decisions",
         ["status", "lane", "decided_by", "verdict", "parked", "acknowledged"],
     )
-    op.create_index("ix_decisions_surprised", "decisions", ["surprised", "moment"])
-    op.create_index("ix_decisions_unseen", "decisions", ["unseen"])
+    op.create_index("ix_decisions_time", "decisions", ["moment"])
+    labelled = sa.text("label_pk IS NOT NULL")
+    op.create_index(
+        "ix_decisions_label_pk",
+        "decisions",
+        ["label_pk"],
+        sqlite_where=labelled,
+        postgresql_where=labelled,
+    )
+    for flag in ("unseen", "loose", "stale"):
+        op.create_index(
+            f"ix_decisions_{flag}",
+            "decisions",
+            ["case_pk"],
+            sqlite_where=sa.text(f"{flag} = 1"),
+            postgresql_where=sa.text(flag),
+        )
     op.create_table(
         "labels",
         sa.Column("pk", BIG, nullable=False),
