@@ -40,6 +40,7 @@ BENCHMARKS = {
     "endpoints": service.endpoints,
     "intake": service.intake,
     "scaling": service.scaling,
+    "costs": service.costs,
     "crashes": service.crashes,
 }
 

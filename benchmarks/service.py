@@ -24,7 +24,10 @@ from sqlalchemy import func, select
 from benchmarks.common import TRIAGE, free_port, records, running, scratch
 from benchmarks.large import fill, varied
 from triage import Workspace
+from triage.progress import silent
+from triage.running import consult_committee
 from triage.service.upkeep import live_workers
+from triage.store import chunks
 from triage.store.tables import votes
 
 INTAKE_SECONDS, ROUNDS = 60, 20
@@ -262,3 +265,46 @@ def time_endpoints(folder: Path, data: Path) -> None:
             ]
             results.append(f"{call} {np.median(times) * 1000:.0f} ms (first {times[0] * 1000:.0f})")
     print(f"{workspace.totals().cases - 1:,} cases: {'; '.join(results)}", flush=True)
+
+
+def costs(data: Path) -> None:
+    """What one alert and one call cost on PostgreSQL, as a worker does the work."""
+    folder = data / "stream-ait-wazuh"
+    cases, truth = records(folder, "cases"), records(folder, "truth")
+    with postgresql(), committee(0, 64) as config, scratch(config) as home:
+        workspace = Workspace(home, serving=True)
+
+        def size() -> int:
+            with workspace.database.reading() as connection:
+                return connection.scalar(select(func.pg_database_size("postgres")))
+
+        def measure(name: str, job: Callable[[], int]) -> None:
+            before, start = size(), time.perf_counter()
+            count = job()
+            seconds = time.perf_counter() - start
+            print(
+                f"{name}: {seconds / count * 1000:.2f} ms and {(size() - before) / count / 1000:.1f} kB, of {count:,}",
+                flush=True,
+            )
+
+        def live(part: list[dict]) -> int:
+            for batch in chunks(part, 100):
+                workspace.add(batch)
+                workspace.recall()
+            return len(part)
+
+        def vote() -> int:
+            runner = workspace.runner()
+            consult_committee(workspace.docket, workspace.retrieval, runner, silent)
+            return runner.work.calls
+
+        workspace.add(cases[::10])
+        workspace.feedback.import_file(truth[::10])
+        measure(
+            "storing and recalling an alert",
+            lambda: live([c for n, c in enumerate(cases) if n % 10]),
+        )
+        workspace.add([case | {"command": case["id"]} for case, _ in varied(data, 3000)])
+        workspace.recall()
+        measure("a call, with its vote and decision", vote)
+        workspace.close()

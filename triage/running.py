@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Connection, func, select, true
+from sqlalchemy import ColumnElement, Connection, func, select, true, union_all
 
 from memory.pattern import digest
 from triage.briefing import Briefing
@@ -66,7 +66,10 @@ def waiting_for_votes(docket: Docket) -> int:
 
 def due_groups(docket: Docket, with_queue: bool) -> list[str]:
     """For a service: the groups to vote on now. After each failure, one waits twice as long."""
-    which = _OPEN if with_queue else (decisions.c.status == "pending") | decisions.c.unseen
+    # As a union, each part uses its index.
+    parts = [decisions.c.status == "pending", decisions.c.unseen, *[_IN_QUEUE] * with_queue]
+    found = (select(decisions.c.case_pk).where(part).correlate(None) for part in parts)
+    which = decisions.c.case_pk.in_(union_all(*found))
     subjects = _subjects(docket, which, lambda first: not _recorded(first))
     failures = (
         select(decisions.c.group_key, func.count(), func.max(votes.c.cast_at))

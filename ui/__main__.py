@@ -26,7 +26,7 @@ _OPTIONS = {
     "server.fileWatcherType": "none",
     "server.enableXsrfProtection": True,
     "server.enableAgentApi": False,
-    "server.maxUploadSize": 512,
+    "server.maxUploadSize": 500,
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
     "client.showErrorLinks": False,
@@ -34,7 +34,7 @@ _OPTIONS = {
     "runner.postScriptGC": False,
     "theme.baseFontSize": 15,
     "theme.light.primaryColor": "#33518a",
-    "theme.dark.primaryColor": "#4a6cb3",
+    "theme.dark.primaryColor": "#5479c4",
 }
 
 

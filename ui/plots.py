@@ -90,7 +90,9 @@ def costs(rows: Rows) -> Spec | None:
     unknown = " (cost unknown)" if any(row["unpriced"] for row in rows) else " (no cost)"
     y = _number("dollars", "Dollars", "$.2~f") if priced else _number("calls", f"Calls{unknown}")
     short = [row | {"member": row["member"].rpartition("/")[2]} for row in rows]
-    return _dots(short, _name("day"), y, "member")
+    day = {"field": "day", "type": "ordinal", "title": None, "axis": {"labelAngle": 0}}
+    bars = {"type": "bar", "stroke": _GRAY, "strokeWidth": 0.5}
+    return _chart(short, bars, x=day, y=y, color=_series("member", range=_SERIES))
 
 
 def moves(rows: Rows) -> Spec | None:

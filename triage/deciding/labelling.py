@@ -91,6 +91,7 @@ def _decision(history: list[_Label], verdicts: Sequence[str]) -> dict[str, Any]:
         "label_pk": newest,
         "panel": None,
         "stale": True,
+        "unseen": False,
         **unflagged,
     }
 

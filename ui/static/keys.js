@@ -5,7 +5,8 @@ if (!window.grayzoneKeys) {
     const typing = event.target.matches?.("input:not([type=checkbox]), textarea");
     const inDialog = document.querySelector('[role="dialog"]');
     if (typing) {
-      if (event.target === reasonBox() && ["Enter", "Escape"].includes(event.key)) {
+      const onQueue = event.target.closest('[class*="st-key-reason-"], .st-key-filter');
+      if (onQueue && ["Enter", "Escape"].includes(event.key)) {
         setTimeout(() => event.target.blur());
       }
     } else if (event.key.length === 1 && (event.repeat || inDialog)) {
