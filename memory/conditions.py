@@ -58,7 +58,7 @@ class Facts:
         """`lists` names fields that are known to be empty when absent."""
         by_path: dict[str, list[str]] = defaultdict(list, {name: [] for name in lists})
         for path, value in fields:
-            by_path[path.lower()].append(value.strip().lower())
+            by_path[path.lower()].append(value.strip().lower().replace("\xa0", " "))
         self.values: dict[str, list[str]] = {}
         depths: dict[str, int] = {}
         # Only the shallowest fields of a name count: deeper ones may be an attacker's own JSON.

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from functools import cached_property
 from importlib.resources import files
 from typing import Any, Self
@@ -20,7 +21,7 @@ SOC_SYNONYMS = {
 
 def spelling(text: str) -> str:
     """Text without its case, spaces and punctuation: `True_Positive` is `truepositive`."""
-    return re.sub(r"[\W_]+", "", text).casefold()
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text)).casefold()
 
 
 def shipped_tasks() -> dict[str, str]:

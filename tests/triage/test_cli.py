@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -104,3 +105,8 @@ def test_the_demo_runs_real_models_from_any_folder(tmp_path, task, cases):
         d for d in workspace.decisions() if d.decided_by != "precedent" and d.lane != "spot-check"
     )
     assert "Drawn from the model's odds" in workspace.show(voted.id).votes[0].rationale
+
+
+def test_a_terminal_without_accents_gets_escapes(tmp_path):
+    done = triage(tmp_path, "rules", "add", "Café", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "Caf\\xe9" in done.stdout) == (0, True)

@@ -171,3 +171,12 @@ def test_any_table_is_read_back(tmp_path_factory, rows, delimiter):
         record.values if isinstance(record, Record) else record for record in read_records(path)
     ]
     assert found == [{"id": first, "text": second} for first, second in rows]
+
+
+def test_rows_of_totals_and_units_are_not_cases(open_workspace, tmp_path):
+    (file := tmp_path / "a.csv").write_text(
+        "id,title,severity,size\n-,-,-,MB\na,Odd\xa0login,High.,3\nTotal,,,3\n"
+    )
+    workspace = open_workspace()
+    assert [r.place[-6:] for r in workspace.add(file).rejections] == ["line 2", "line 4"]
+    assert [(d.title, d.severity) for d in workspace.decisions()] == [("Odd login", "high")]

@@ -45,5 +45,5 @@ def text_of(values: Mapping[str, Any], *names: str) -> str:
 
 
 def storable(text: str) -> str:
-    """Text that both databases accept: no NUL and no lone surrogate."""
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+    """Text that both databases accept: no NUL and no lone surrogate. No-break spaces are plain."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd").replace("\xa0", " ")

@@ -72,7 +72,7 @@ class Source(BaseModel):
 
     def level(self, text: str) -> int | None:
         """A severity from 1 (informational) to 5 (critical)."""
-        if level := _SEVERITY_WORDS.get(self.severities.get(text, text.lower())):
+        if level := _SEVERITY_WORDS.get(self.severities.get(text, spelling(text))):
             return level
         if self.severity_bands and re.fullmatch(r"\d+(\.\d+)?", text):
             return 1 + bisect_right(self.severity_bands, float(text))

@@ -15,6 +15,10 @@ _HEADING = re.compile(r'\s*|(?=.*\w)[^"\n\t;|]+')
 _NAME = re.compile(r"(?:[^\W\d]|@)[\w.@/-]*(?: [\w\[\]()]+){0,2}")
 _USUAL_HEADINGS = {"id", "title", "text", "time", "timestamp"}
 
+_NO_RECORD = re.compile(
+    r"(?:grand |sub)?totals?:?(?:\t[\d.,]+)+|(?:-\t)+[^\t]{1,10}(?:\t-)*", re.IGNORECASE
+)
+
 _Rows = Iterator[tuple[str, list[str]] | Rejection]
 
 
@@ -113,6 +117,8 @@ def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
         elif any(cells[len(header) :]):
             cause = f"{len(cells)} cells under {len(header)} headings; put quotes around text"
             yield Rejection(place, cause)
+        elif _NO_RECORD.fullmatch("\t".join(filter(None, cells))):
+            yield Rejection(place, "a row of totals or units is no record; delete it")
         else:
             # Cells under no heading keep their place as a name, unless they only number the rows.
             names = (key or f"column {n}" for n, key in enumerate(header, 1))

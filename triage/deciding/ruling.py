@@ -33,7 +33,7 @@ def scan(connection: Connection, conditions: Sequence[str]) -> list[list[int]]:
     )
     with connection.execute(query.execution_options(yield_per=500)) as rows:
         for row in rows:
-            text = f"{row.id} {row.title} {row.content} {row.alerts}".lower()
+            text = f"{row.id} {row.title} {row.content} {row.alerts}".lower().replace("\xa0", " ")
             facts = None
             for (condition, wanted), pks in zip(tests, found, strict=True):
                 if any(needle in text for needle in wanted):
