@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 Floats = NDArray[np.floating[Any]]
 NEIGHBOURS = 5
-_REGULARISATION = 10.0
+_REGULARISATION, _PRIOR_CASES = 10.0, 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,18 @@ def _centroid(known: Known) -> Score:
     return lambda points: -known.cosines(points.vectors).max(axis=1)
 
 
+def _radius(known: Known) -> Score:
+    """The same, in units of each class's own spread: a tight class tolerates less."""
+    classes = known.classes
+    own = known.cosines(known.points.vectors)[np.arange(len(classes)), classes]
+    sizes = np.bincount(classes)
+    # A small class is taken to be like the others.
+    usual = (np.bincount(classes, own) + _PRIOR_CASES * own.mean()) / (sizes + _PRIOR_CASES)
+    spread = np.sqrt(np.bincount(classes, np.square(own - usual[classes])) / sizes)
+    spread += spread.mean() + 1e-3
+    return lambda points: ((usual - known.cosines(points.vectors)) / spread).min(axis=1)
+
+
 def _mahalanobis(known: Known) -> Score:
     """The distance to the nearest class, less that to all cases, which any topic would share."""
     vectors = known.points.vectors
@@ -129,8 +141,9 @@ SCORERS: dict[str, Scorer] = {
     "energy": _energy,
     "neighbours": _neighbours,
     "centroid": _centroid,
+    "radius": _radius,
     "mahalanobis": _mahalanobis,
     "words": _words,
 }
 # Softmax is also low between two familiar classes, so it has a smaller say.
-ENSEMBLE = dict.fromkeys(SCORERS, 1.0) | {"softmax": 0.25}
+ENSEMBLE = dict.fromkeys(SCORERS, 1.0) | {"softmax": 0.1}

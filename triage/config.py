@@ -86,7 +86,7 @@ class MemoryConfig(_Section):
     related_minutes: int = Field(default=30, ge=1)
     novelty_rate: Share = 0.02
     novelty_scorer: Literal[
-        "ensemble", "softmax", "energy", "neighbours", "centroid", "mahalanobis", "words"
+        "ensemble", "softmax", "energy", "neighbours", "centroid", "radius", "mahalanobis", "words"
     ] = "ensemble"
     drift_days: float = Field(default=7, gt=0)
     seed: int = 0

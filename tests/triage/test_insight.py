@@ -41,7 +41,9 @@ def test_with_too_little_history_nothing_is_flagged(tmp_path, open_workspace):
     assert "too little history" in done.stderr
 
 
-@pytest.mark.parametrize("scorer", ["ensemble", "neighbours", "centroid", "mahalanobis", "words"])
+@pytest.mark.parametrize(
+    "scorer", ["ensemble", "neighbours", "centroid", "radius", "mahalanobis", "words"]
+)
 def test_a_stranger_scores_highest_and_nothing_is_stored(open_workspace, scorer):
     workspace = open_workspace(f'[memory]\nnovelty_scorer = "{scorer}"')
     workspace.add(history(), labels=True)

@@ -175,7 +175,7 @@ def test_any_table_is_read_back(tmp_path_factory, rows, delimiter):
 
 def test_rows_of_totals_and_units_are_not_cases(open_workspace, tmp_path):
     (file := tmp_path / "a.csv").write_text(
-        "id,title,severity,size\n-,-,-,MB\na,Odd\xa0login,High.,3\nTotal,,,3\n"
+        "id,title,severity,size\n-,,,[MB]\na,Odd\xa0login,High.,3\nTotal,,,3\n"
     )
     workspace = open_workspace()
     assert [r.place[-6:] for r in workspace.add(file).rejections] == ["line 2", "line 4"]

@@ -16,7 +16,8 @@ _NAME = re.compile(r"(?:[^\W\d]|@)[\w.@/-]*(?: [\w\[\]()]+){0,2}")
 _USUAL_HEADINGS = {"id", "title", "text", "time", "timestamp"}
 
 _NO_RECORD = re.compile(
-    r"(?:grand |sub)?totals?:?(?:\t[\d.,]+)+|(?:-\t)+[^\t]{1,10}(?:\t-)*", re.IGNORECASE
+    r"(?:grand |sub)?totals?:?(?:\t[\d.,]+)+|(?:(?:-|[\[(][\w%/]{1,10}[\])])(?:\t|$))+",
+    re.IGNORECASE,
 )
 
 _Rows = Iterator[tuple[str, list[str]] | Rejection]
