@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks import (
     bound,
-    console,
     drift,
+    interfaces,
     live,
     novelty,
     quality,
@@ -36,8 +36,7 @@ BENCHMARKS = {
     "new-types": novelty.new_alert_types,
     "drift": drift.alarms,
     "ingest": reading.ingest,
-    "console": console.console_speed,
-    "endpoints": service.endpoints,
+    "interfaces": interfaces.interfaces,
     "intake": service.intake,
     "scaling": service.scaling,
     "costs": service.costs,

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import TRIAGE, free_port, running, scratch, triage
-from benchmarks.large import fill
+from benchmarks.common import TRIAGE, free_port, running
 
 PRESSES, READING_SECONDS = 100, 1
 READY = {
@@ -22,14 +21,6 @@ READY = {
     "Review": ".sides",
 }
 _CHANGED = "was => (document.querySelector('.case-id')?.innerText ?? was) != was"
-
-
-def console_speed(data: Path) -> None:
-    for count in (100, 10_000, 100_000):
-        with scratch() as folder:
-            fill(folder, data, count)
-            print(f"{triage(folder, 'run').output.strip()}", flush=True)
-            time_console(folder, min(PRESSES, count // 10))
 
 
 def _seconds(*steps: Callable[[], object]) -> float:

@@ -56,7 +56,7 @@ def fill_vectors(workspace: Workspace) -> None:
 def fill(folder: Path, data: Path, count: int) -> None:
     """A tenth labelled. One label in six is contrary, so that a long queue stays."""
     workspace, truth = Workspace(folder), []
-    for chunk in chunks(varied(data, count)):
+    for chunk in chunks(varied(data, count, "stream-socbed-sigma")):
         workspace.add([case for case, _ in chunk])
         truth += [verdict for _, verdict in chunk]
     workspace.run(votes=votes_on(truth))
@@ -67,5 +67,5 @@ def fill(folder: Path, data: Path, count: int) -> None:
         for n in range(0, count, 10)
     ]
     workspace.feedback.import_file(labels)
-    workspace.rules.add("Scans are attacks.", verdict="malicious", when="title contains scan")
+    workspace.rules.add("Be wary.", verdict="malicious", when="title contains startup")
     workspace.close()

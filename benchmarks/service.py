@@ -22,7 +22,7 @@ import numpy as np
 from sqlalchemy import func, select
 
 from benchmarks.common import TRIAGE, free_port, records, running, scratch
-from benchmarks.large import fill, varied
+from benchmarks.large import varied
 from triage import Workspace
 from triage.progress import silent
 from triage.running import consult_committee
@@ -227,44 +227,6 @@ def _crashes(data: Path, parts: list[str], restart: Callable[[], None] | None) -
         f"all decided {seconds:.0f} s after the last round",
         flush=True,
     )
-
-
-def endpoints(data: Path) -> None:
-    for count in (100, 10_000, 100_000):
-        with scratch() as folder:
-            fill(folder, data, count)
-            time_endpoints(folder, data)
-
-
-def time_endpoints(folder: Path, data: Path) -> None:
-    port, workspace = free_port(), Workspace(folder)
-    token = workspace.tokens.create(None, ["intake", "read", "review"])[1]
-    case = next(varied(data, 1, "wazuh-178"))[0] | {"id": "new"}
-    calls = {
-        "GET /health": None,
-        "GET /metrics": None,
-        "GET /decisions": None,
-        "GET /decisions/n2": None,
-        "GET /cases/n2": None,
-        "GET /queue": None,
-        "GET /rules": None,
-        "POST /memory": case,
-        "POST /cases": case,
-        "POST /labels": {"id": "n2", "verdict": "TP"},
-    }
-    with running([TRIAGE, "--workspace", folder, "serve", "--port", port], port):
-        headers = {"Authorization": f"Bearer {token}"}
-        api = httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=120, trust_env=False
-        )
-        results = []
-        for call, body in calls.items():
-            times = [
-                api.request(*call.split(), json=body).raise_for_status().elapsed.total_seconds()
-                for _ in range(5)
-            ]
-            results.append(f"{call} {np.median(times) * 1000:.0f} ms (first {times[0] * 1000:.0f})")
-    print(f"{workspace.totals().cases - 1:,} cases: {'; '.join(results)}", flush=True)
 
 
 def costs(data: Path) -> None:

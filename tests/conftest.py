@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import uuid
+from contextlib import suppress
 
 import pytest
 from hypothesis import settings
@@ -73,7 +75,9 @@ def start(tmp_path):
     def start_process(*command, port=None, **options):
         with (tmp_path / "log").open("a") as log:
             arguments = [*map(str, command), *(["--port", str(port)] if port else [])]
-            process = subprocess.Popen(arguments, cwd=tmp_path, stdout=log, stderr=log, **options)
+            process = subprocess.Popen(
+                arguments, cwd=tmp_path, stdout=log, stderr=log, start_new_session=True, **options
+            )
         processes.append(process)
         eventually(lambda: not port or process.poll() is not None or listens(port))
         assert process.poll() is None, (tmp_path / "log").read_text()
@@ -81,7 +85,8 @@ def start(tmp_path):
 
     yield start_process
     for process in processes:
-        process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
     if processes:
         print((tmp_path / "log").read_text())

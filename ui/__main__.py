@@ -2,11 +2,11 @@
 
 import gc
 import os
+import re
 import secrets
 import sys
 import threading
 import webbrowser
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -54,14 +54,14 @@ def _sign_in_secrets(config: ConsoleConfig) -> dict[str, Any]:
 
 def main(folder: str, host: str, port: str) -> None:
     console = shared.start(folder)
-    config, listener = console.sign_in, listen(host, int(port))
-    address = ip_address(listener.getsockname()[0])
-    if not address.is_loopback and not config.signs_in:
+    config = console.sign_in
+    if not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host) and not config.signs_in:
         raise InputError(
             f"The console listens on {host} only with sign-in. Set [console] in triage.toml, "
             "as docs/deployment.md shows."
         )
-    url = config.url or f"http://{f'[{address}]' if address.version == 6 else address}:{port}"
+    listener = listen(host, int(port))
+    url = config.url or f"http://{f'[{host}]' if ':' in host else host}:{port}"
     options = _OPTIONS | {"server.address": host, "server.port": int(port)}
     if config.trusted_header:
         options["server.trustedUserHeaders"] = {config.trusted_header: "email"}

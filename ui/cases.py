@@ -9,8 +9,9 @@ from triage import Filter, Upload, Workspace
 from triage.cases.sources import SEVERITIES
 from triage.config import EMBEDDED_NOTICE
 from triage.exporting import write_decisions
+from triage.wording import counted, dollars
 from ui.judging import judge
-from ui.shared import action, console, counted, render, workspace
+from ui.shared import action, console, render, workspace
 
 _PAGE = 50
 _STATUSES = ("review", "parked", "pending", "provisional", "settled")
@@ -104,5 +105,5 @@ def _progress() -> None:
             min(done / total, 1.0) if total else 0, f"{step}{count}. You may close this tab."
         )
     elif work := runner.result:
-        cost = "unknown" if work["cost"] is None else f"${work['cost']:.2f}"
+        cost = dollars(work["cost"])
         st.text(f"The run has finished, with {counted(work['calls'], 'call')}. Cost: {cost}.")

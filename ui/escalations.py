@@ -3,7 +3,8 @@
 import streamlit as st
 
 from triage.review.escalations import Escalation
-from ui.shared import action, analyst, counted, render, workspace
+from triage.wording import counted
+from ui.shared import action, analyst, render, workspace
 
 _GROUPS, _CASES = 15, 50
 

@@ -7,8 +7,9 @@ import streamlit as st
 from triage import Decision, Explanation, QueueItem
 from triage.config import EMBEDDED_NOTICE, EMBEDDED_PREFIX
 from triage.review import highlights
+from triage.wording import counted
 from ui.rule_editor import edit_rule
-from ui.shared import action, analyst, counted, escaped, render, shift, workspace
+from ui.shared import action, analyst, escaped, render, shift, workspace
 
 # Streamlit keeps C and R for itself.
 _TAKEN_KEYS = set("CRSU")

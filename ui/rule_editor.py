@@ -8,7 +8,8 @@ import streamlit as st
 
 from triage import Rule, Saved, TriageError
 from triage.rules.files import read_expiry
-from ui.shared import analyst, counted, render, workspace
+from triage.wording import counted, dollars
+from ui.shared import analyst, escaped, render, workspace
 
 if TYPE_CHECKING:
     from triage.committee.runner import Work
@@ -74,13 +75,10 @@ def _test_and_save(rule: Rule) -> None:
             "Test it with the committee, on the nearest cases", key=f"estimate {rule.meaning}"
         )
         if estimates and trial.revoted is None:
-            cost = (
-                "an unknown price"
-                if estimates[0].cost is None
-                else f"about \\${estimates[0].cost:.2f}"
-            )
+            cost = escaped(dollars(estimates[0].cost))
             st.button(
-                f"Make {counted(estimates[0].calls, 'call')}, at {cost}", key=f"vote {rule.meaning}"
+                f"Make {counted(estimates[0].calls, 'call')}. Cost: {cost}",
+                key=f"vote {rule.meaning}",
             )
     override = None
     if trial.dismissed_attacks:

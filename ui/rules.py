@@ -3,8 +3,9 @@
 import streamlit as st
 
 from triage import InputError, Rule, Upload
+from triage.wording import counted
 from ui.rule_editor import describe, edit_rule
-from ui.shared import action, analyst, counted, render, workspace
+from ui.shared import action, analyst, render, workspace
 
 _PAGE = 15
 _STANDINGS = ("active", "draft", "expired", "retired")

@@ -16,11 +16,10 @@ from triage.config import workspace_folder
 from triage.people import acting
 from triage.service.background import Background
 from triage.service.live import Live
+from triage.wording import counted, inert
 
 P = ParamSpec("P")
 NAME_COOKIE = "grayzone_analyst"
-# Control characters, and the marks that reverse the direction of text.
-_INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Console:
@@ -87,10 +86,6 @@ def escaped(text: str) -> str:
     return re.sub(r"([^\w\s]|_)", r"\\\1", text)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def action(function: Callable[P, str | None]) -> Callable[P, None]:
     """A button's callback. What it says, or why it failed, is kept for the page that follows."""
 
@@ -107,9 +102,8 @@ def action(function: Callable[P, str | None]) -> Callable[P, None]:
 
 
 def _visible(value: Any) -> Any:
-    if type(value) is not str:
-        return "" if value is None else value
-    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], value)
+    # A macro's output is a subclass of str, and is already escaped.
+    return inert(value) if value is None or type(value) is str else value
 
 
 def _time(time: datetime | None) -> str:

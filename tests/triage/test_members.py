@@ -3,10 +3,11 @@ import socket
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from support import ROOT, Raw, alert, answer, decided, distinct, label_all
+from support import ROOT, Raw, alert, answer, decided, distinct, free_port, label_all
 from triage.doctor import examine
 
 AGENT = ROOT / "examples" / "agent.py"
@@ -181,3 +182,50 @@ def test_embedded_verdicts_are_sampled_from_the_model(open_workspace, model):
     )
     assert len(drawn) > 1
     assert all(abs(count / 100 - odds[verdict]) < 0.25 for verdict, count in drawn.items())
+
+
+def test_a_key_in_an_address_reaches_no_store_or_message(open_workspace, server):
+    server.reply = lambda request: Raw(500, {})
+    host = server.url.removeprefix("http://")
+    urls = [
+        f"{server.url}/a?key=s3cret",
+        f"http://me:s3cret@{host}/b",
+        f"http://127.0.0.1:{free_port()}/c?key=s3cret",
+    ]
+    members = "".join(f'[[committee]]\nurl = "{url}"\nretries = 0\n' for url in urls)
+    workspace = open_workspace(
+        members + server.member(base_url=urls[1], retries=0, api_key_env="PATH")
+    )
+    workspace.add([{"id": "c", "title": "Odd"}])
+    work = workspace.run().work
+    server.reply = lambda request: (
+        answer("benign") if "messages" in request.body else Raw(200, {"verdict": "benign"})
+    )
+    workspace.run()
+    stored = b"".join(path.read_bytes() for path in workspace.folder.glob("triage.db*"))
+    assert work.failures and "s3cret" not in str(work) and b"s3cret" not in stored
+
+
+def test_real_models_behind_a_server_that_others_wrote(open_workspace, start):
+    model, port = "HuggingFaceTB/SmolLM2-135M-Instruct", free_port()
+    start(
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        model,
+        "--host",
+        "127.0.0.1",
+        "--device",
+        "cpu",
+        port=port,
+    )
+    workspace = open_workspace(
+        f'[[committee]]\nmodel = "openai/{model}"\nbase_url = "http://127.0.0.1:{port}/v1"\n'
+        "runs = 2\nmax_tokens = 40\ntimeout = 300\nconcurrency = 1"
+    )
+    workspace.add([{"id": "c", "title": "Ransomware encrypted the file server"}])
+    work = workspace.run().work
+    # So small a model may well not keep to the format, but each call must bring a reply.
+    assert (work.stopped, work.unanswered) == ({}, 0)
+    assert [bool(vote.verdict or vote.rationale) for vote in workspace.show("c").votes] == [
+        True
+    ] * 2

@@ -121,7 +121,9 @@ def test_two_analysts_get_different_cases_and_a_conflict_is_shown(torn, console,
     one = console(torn)
     case = on_show(one)
     other = visit()
-    assert on_show(other) != case
+    assert (second := on_show(other)) != case
+    other.reload()
+    assert on_show(other) == second
     button(other, "You").click()
     other.get_by_label("Your name").fill("second analyst")
     other.keyboard.press("Enter")
@@ -299,3 +301,26 @@ def test_a_failing_member_and_stuck_cases_show_on_any_page(open_workspace, conso
     page = console(workspace, path="novel")
     for text in ("2 cases pending", "Failing", "openai/scripted", "Nothing novel waits"):
         sees(page, text)
+
+
+def test_a_rule_of_text_alone_is_voted_on_after_its_cost_is_shown(open_workspace, console, server):
+    workspace = open_workspace(server.member(runs=1))
+    server.reply = lambda request: answer(
+        "benign" if "always harmless" in request.text else "malicious"
+    )
+    workspace.add([alert(1)])
+    workspace.label("c1", "malicious", learn=False)
+    page = console(workspace, path="rules")
+    button(page, "New rule").click()
+    page.get_by_label("Text", exact=True).fill("Backups are always harmless.")
+    page.keyboard.press("Control+Enter")
+    page.get_by_text("Test it with the committee").click()
+    expect(button(page, "Make 2 calls. Cost: unknown")).to_be_visible()
+    assert server.requests == []
+    button(page, "Make 2 calls").click()
+    sees(page, "Dismisses attacks")
+    page.get_by_label("To insist").fill("That label was wrong.")
+    page.keyboard.press("Enter")
+    button(page, "Activate").click()
+    sees(page, "Override: That label was wrong.")
+    assert len(server.requests) == 2

@@ -5,17 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.output import (
-    AsJson,
-    counted,
-    dollars,
-    given,
-    opened,
-    say,
-    say_problems,
-    show,
-    show_json,
-)
+from triage.cli.output import AsJson, given, opened, say, say_problems, show, show_json
+from triage.wording import counted, dollars
 
 if TYPE_CHECKING:
     from triage.cases.intake import Added

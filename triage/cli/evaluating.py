@@ -14,18 +14,9 @@ from triage.cli.deciding import (
     report_votes,
     warn_of_embedded,
 )
-from triage.cli.output import (
-    AsJson,
-    counted,
-    json_bytes,
-    opened,
-    say,
-    show,
-    show_json,
-    show_table,
-    some,
-)
+from triage.cli.output import AsJson, json_bytes, opened, say, show, show_json, show_table, some
 from triage.errors import InputError
+from triage.wording import counted
 
 if TYPE_CHECKING:
     from triage.evaluation.tables import Table

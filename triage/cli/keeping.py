@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.output import counted, opened, progress_shown, say, show
+from triage.cli.output import opened, progress_shown, say, show
+from triage.wording import counted
 
 commands = typer.Typer()
 

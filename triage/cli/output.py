@@ -1,6 +1,5 @@
 """Results go to stdout, messages and progress to stderr. Text from cases and models stays inert."""
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from triage.wording import inert
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -19,16 +20,9 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-# Escape sequences, and the marks that reverse the direction of text.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAX_PROBLEMS_SHOWN = 20
 _LOG_EVERY_SECONDS = 10
 _PIPE_WIDTH = 200
-
-
-def inert(value: object) -> str:
-    text = "" if value is None else str(value).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 @cache
@@ -99,14 +93,6 @@ def given(path: Path) -> "Input":
     copy = TemporaryFile()  # noqa: SIM115
     copyfileobj(sys.stdin.buffer, copy)
     return Upload("stdin", copy)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
 
 
 class _ProgressDisplay:

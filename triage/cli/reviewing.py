@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from triage.cli.output import AsJson, counted, opened, say, show, show_json, show_table
+from triage.cli.output import AsJson, opened, say, show, show_json, show_table
+from triage.wording import counted
 
 if TYPE_CHECKING:
     from triage.explaining import Explanation, Vote

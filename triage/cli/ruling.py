@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from triage.cli.deciding import Embedded, describe_estimate
-from triage.cli.output import AsJson, counted, opened, say, show, show_json, show_table, some
+from triage.cli.output import AsJson, opened, say, show, show_json, show_table, some
+from triage.wording import counted
 
 if TYPE_CHECKING:
     from triage.committee.runner import Work

@@ -5,19 +5,10 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.output import (
-    AsJson,
-    counted,
-    opened,
-    say,
-    say_problems,
-    show,
-    show_json,
-    show_table,
-    some,
-)
+from triage.cli.output import AsJson, opened, say, say_problems, show, show_json, show_table, some
 from triage.cli.ruling import Analyst, approval, show_saved
 from triage.errors import InputError
+from triage.wording import counted
 
 commands = typer.Typer()
 feedback = typer.Typer(no_args_is_help=True, help="Import analysts' feedback, or undo an import.")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.output import AsJson, counted, given, opened, say, show, show_json, show_table, some
+from triage.cli.output import AsJson, given, opened, say, show, show_json, show_table, some
+from triage.wording import counted
 
 if TYPE_CHECKING:
     from triage.insight.drift import Drift

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from triage.workspace import Workspace
 
 
+_IDLE_SECONDS = 600
+
+
 @dataclass(frozen=True)
 class _Step:
     item: QueueItem | None
@@ -32,11 +35,12 @@ class Shift:
         self._returned_to: QueueItem | None = None
         self._skipped: dict[str, set[str]] = defaultdict(set)
         self._steps: list[_Step] = []
-        self._claimed_at = 0.0
+        self._claimed_at = self._active_at = 0.0
 
     def current(self, lane: str, only: Filter) -> QueueItem | None:
         """An item stays on show while it waits, however the ranks change behind it."""
         workspace, desk = self._workspace(), self._workspace().review
+        self._active_at = time.monotonic()
         if self._returned_to and self._returned_to.lane == lane:
             self._on_show = {(lane, only): self._returned_to}
             return self._returned_to
@@ -52,8 +56,10 @@ class Shift:
         return item
 
     def keep_claim(self) -> None:
-        if time.monotonic() - self._claimed_at > CLAIM_SECONDS / 4:
-            self._claimed_at = time.monotonic()
+        """Call it now and then. A tab left open does not keep its case from others for long."""
+        now = time.monotonic()
+        if now - self._claimed_at > CLAIM_SECONDS / 4 and now - self._active_at < _IDLE_SECONDS:
+            self._claimed_at = now
             for item in self._on_show.values():
                 self._workspace().review.keep(self._holder, item)
 
