@@ -64,8 +64,13 @@ class Database:
                 max_overflow=-1,
                 pool_pre_ping=url is not None,
             )
-        except (ArgumentError, ImportError) as error:
-            raise InputError(f"TRIAGE_DATABASE_URL cannot be used: {error}") from None
+        except (ArgumentError, ValueError):
+            raise InputError(
+                "TRIAGE_DATABASE_URL is not like postgresql://user@host/name."
+            ) from None
+        except ImportError:
+            remedy = "In Grayzone's folder, run: pip install '.[postgres]'"
+            raise InputError(f"TRIAGE_DATABASE_URL needs the driver psycopg. {remedy}") from None
         self.name = str(self.engine.url.difference_update_query(["password", "sslpassword"]))
         self.sqlite = self.engine.dialect.name == "sqlite"
         self._turnstile = FileLock(self._folder / "write.lock", mode=0o600, poll_interval=0.003)
