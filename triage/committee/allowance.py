@@ -8,8 +8,8 @@ from sqlalchemy import select
 from triage.store import Database, meta_value, set_meta, upsert
 from triage.store.tables import call_counts
 
-# Calls are booked a few at a time, so a crash can waste this many and never overspend.
-_BOOKING = 32
+# Calls are booked ahead, more as the job goes on, so a crash can waste a few and never overspend.
+_BOOKING, _LARGEST_BOOKING = 32, 256
 
 
 class Spent(Exception):
@@ -20,7 +20,7 @@ class Allowance:
     def __init__(self, database: Database, calls_per_day: int, max_cost: float | None) -> None:
         self._database, self._calls_per_day, self.max_cost = database, calls_per_day, max_cost
         self._day, self._booked = "", 0
-        self._committed = 0.0
+        self._committed, self._taken = 0.0, 0
 
     def take(self, expected_cost: float) -> None:
         """Allow one call, or raise `Spent`. Follow it with `correct` once the cost is known."""
@@ -28,13 +28,17 @@ class Allowance:
             raise Spent(f"Stopped at --max-cost ${self.max_cost:g}. Run it again to go on.")
         today = datetime.now(UTC).date().isoformat()
         if self._day != today or not self._booked:
-            self._day, self._booked = today, self._book(today, _BOOKING)
+            self._day, self._booked = (
+                today,
+                self._book(today, min(max(self._taken // 2, _BOOKING), _LARGEST_BOOKING)),
+            )
         if not self._booked:
             raise Spent(
                 f"Stopped at max_calls_per_day ({self._calls_per_day}). "
                 "Run it again after midnight UTC, or raise the limit in triage.toml."
             )
         self._booked -= 1
+        self._taken += 1
         self._committed += expected_cost
 
     def correct(self, extra_cost: float) -> None:
