@@ -4,6 +4,7 @@ import json
 import random
 import resource
 import time
+from multiprocessing import Process
 from pathlib import Path
 
 import numpy as np
@@ -138,7 +139,9 @@ def command_times(data: Path) -> None:
             results = []
             for name, arguments in steps.items():
                 if name == "feedback import":
-                    fill_vectors(Workspace(folder))
+                    # Elsewhere, as a child's peak memory counts its parent's.
+                    (filling := Process(target=lambda: fill_vectors(Workspace(folder)))).start()
+                    filling.join()
                 result = triage(folder, *arguments)
                 results.append(f"{name} {result.seconds:.1f} s, {result.megabytes:.0f} MB")
             print(f"{count:,} cases: {'; '.join(results)}", flush=True)

@@ -17,7 +17,7 @@ from triage.store import Row, chunks
 from triage.store.tables import cases, decisions, groups, patterns
 
 LANES: tuple[str, ...] = get_args(Lane)
-_MAX_TWINS_NAMED = 100
+_MAX_TWINS_NAMED, _SPARE_RANKS = 100, 200
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,21 @@ def members_of(lane: str, items: Sequence[str]) -> Select[*tuple[Any, ...]]:
 
 
 def queue(
+    connection: Connection, lane: str, limit: int | None, *conditions: ColumnElement[bool]
+) -> list[QueueItem]:
+    if lane == "disagreement" and limit:
+        # Ordering the whole queue is slow, and its head is nearly always enough.
+        head = select(groups.c.key).where(groups.c.rank < limit + _SPARE_RANKS).correlate(None)
+        at_head = decisions.c.group_key.in_(head) & decisions.c.label_pk.is_(None)
+        found: list[QueueItem] = []
+        for part in (decisions.c.label_pk > 0, at_head):
+            found += _items(connection, lane, limit - len(found), part, *conditions, scan=False)
+        if len(found) == limit:
+            return found
+    return _items(connection, lane, limit, *conditions)
+
+
+def _items(
     connection: Connection,
     lane: str,
     limit: int | None,

@@ -208,7 +208,10 @@ def test_after_an_interruption_only_the_missing_calls_are_made(
             return connection.exec_driver_sql("SELECT count(*) FROM votes").scalar()
 
     with subprocess.Popen(
-        [TRIAGE, "--workspace", workspace.folder, command, cases], stderr=subprocess.PIPE
+        [TRIAGE, "--workspace", workspace.folder, command, cases],
+        stderr=subprocess.PIPE,
+        # A shell's background job ignores Ctrl-C, and so would its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while (stored() < 10 or len(server.requests) < 12) and process.poll() is None:
             time.sleep(0.02)

@@ -23,14 +23,14 @@ def queue(
     context: typer.Context,
     lane: Annotated[str, typer.Option(help="disagreement, novel or spot-check.")] = "disagreement",
     limit: Annotated[
-        int | None, typer.Option(min=0, help="The default is 50, and all with --json.")
+        int | None, typer.Option(min=0, max=10**9, help="The default is 50, and all with --json.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the cases that wait for an analyst, the most useful first."""
     with opened(context) as workspace:
         items = workspace.queue(lane, _TABLE_ROWS if limit is None and not as_json else limit)
-        waiting = workspace.totals().by_lane[lane] if not as_json else 0
+        waiting = workspace.health().waiting[lane] if not as_json else 0
     if as_json:
         show_json(items)
     elif items:

@@ -7,10 +7,9 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from triage.listing import QueueItem, queue, waiting
 from triage.store import Database, upsert
-from triage.store.tables import claims, decisions, groups
+from triage.store.tables import claims
 
 CLAIM_SECONDS = 120
-_HEAD = 200
 
 
 def claim_next(
@@ -24,19 +23,10 @@ def claim_next(
     while True:
         with database.reading() as connection:
             unwanted |= _taken(connection, holder)
-            item = _best(connection, lane, waiting(lane)[1].not_in(unwanted), *conditions)
+            free = waiting(lane)[1].not_in(unwanted)
+            item = next(iter(queue(connection, lane, 1, free, *conditions)), None)
         if item is None or claim(database, holder, item.item):
             return item
-
-
-def _best(connection: Connection, lane: str, *conditions: ColumnElement[bool]) -> QueueItem | None:
-    if lane == "disagreement":
-        # Ordering the whole queue is slow, and the answer is nearly always at its head.
-        head = select(groups.c.key).where(groups.c.rank < _HEAD)
-        for part in (decisions.c.label_pk > 0, decisions.c.group_key.in_(head.correlate(None))):
-            if found := queue(connection, lane, 1, part, *conditions, scan=False):
-                return found[0]
-    return next(iter(queue(connection, lane, 1, *conditions)), None)
 
 
 def _taken(connection: Connection, holder: str) -> set[str]:

@@ -29,12 +29,15 @@ def records(connection: Connection) -> list[RuleRecord]:
     outcome = (*decisions.c["decided_by", "verdict"], labels.c.machine_verdict)
 
     matching = cast(groups.c.rules, String)
+    ruled = select(groups.c.key).where(matching != "[]").correlate(None)
     query = (
         select(matching, *outcome, func.count())
         .select_from(decisions)
         .join(groups, groups.c.key == decisions.c.group_key)
     )
-    query = query.outerjoin(labels, labels.c.pk == decisions.c.label_pk).where(matching != "[]")
+    query = query.outerjoin(labels, labels.c.pk == decisions.c.label_pk).where(
+        decisions.c.group_key.in_(ruled)
+    )
     for numbers, source, verdict, _, count in rows_of(
         connection, query.group_by(matching, *outcome)
     ):
@@ -46,10 +49,9 @@ def records(connection: Connection) -> list[RuleRecord]:
             )
 
     prompt = (cast(ballots.c.rules, String), cast(ballots.c.new_rules, String))
-    newest = (
-        select(func.max(ballots.c.pk))
-        .where(ballots.c.follows.is_(None))
-        .group_by(ballots.c.case_pk)
+    other = ballots.alias()
+    newer = select(other.c.pk).where(
+        other.c.case_pk == ballots.c.case_pk, other.c.pk > ballots.c.pk, other.c.follows.is_(None)
     )
     query = (
         select(*prompt, *outcome, func.count())
@@ -57,7 +59,7 @@ def records(connection: Connection) -> list[RuleRecord]:
         .join(decisions, decisions.c.case_pk == ballots.c.case_pk)
     )
     query = query.outerjoin(labels, labels.c.pk == decisions.c.label_pk).where(
-        ballots.c.pk.in_(newest), prompt[0] != "[]"
+        prompt[0] != "[]", ballots.c.follows.is_(None), ~newer.exists()
     )
     for shown, new, source, verdict, machine, count in rows_of(
         connection, query.group_by(*prompt, *outcome)
