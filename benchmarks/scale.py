@@ -4,20 +4,22 @@ import json
 import random
 import resource
 import time
+from collections.abc import Callable
+from contextlib import closing
+from itertools import islice
 from multiprocessing import Process
 from pathlib import Path
 
 import numpy as np
 from sqlalchemy import select
 
-from benchmarks.common import TRIAGE, fresh, records, scratch, timed, triage, write_lines
+from benchmarks.common import TRIAGE, records, scratch, timed, triage, write_lines
 from benchmarks.large import fill_vectors, varied, votes_on
 from memory.embedding import embed
 from memory.scorers import NEIGHBOURS, Points
 from triage import Workspace
 from triage.cases.reading import Reader
 from triage.config import Config, MemoryConfig
-from triage.deciding.recall import Recall
 from triage.insight.novelty import fit_detector
 from triage.progress import silent
 from triage.rules.versions import Rule, book_of, facts_of
@@ -50,20 +52,36 @@ def replay_speed(data: Path) -> None:
     )
 
 
+def _elsewhere(job: Callable[[], object]) -> None:
+    """In a process of its own, so that setting up does not count toward peak memory."""
+    (process := Process(target=job)).start()
+    process.join()
+    assert process.exitcode == 0
+
+
+def _label_many(folder: Path, data: Path) -> None:
+    workspace, labels = Workspace(folder), []
+    for chunk in chunks(varied(data, LABELLED + QUERIES)):
+        workspace.add([case for case, _ in chunk])
+        labels += [{"id": case["id"], "verdict": verdict} for case, verdict in chunk]
+    workspace.recall()
+    fill_vectors(workspace)
+    workspace.feedback.import_file(labels[:LABELLED])
+
+
 def recall_speed(data: Path) -> None:
-    with fresh() as workspace:
-        labels = []
-        for chunk in chunks(varied(data, LABELLED + QUERIES)):
-            workspace.add([case for case, _ in chunk])
-            labels += [{"id": case["id"], "verdict": verdict} for case, verdict in chunk]
-        workspace.recall()
-        fill_vectors(workspace)
-        workspace.feedback.import_file(labels[:LABELLED])
+    with scratch() as folder:
+        _elsewhere(lambda: _label_many(folder, data))
+        time_recall(folder, data)
+
+
+def time_recall(folder: Path, data: Path) -> None:
+    with closing(Workspace(folder)) as workspace:
         with workspace.database.reading() as connection:
             keys = connection.scalars(
                 select(decisions.c.pattern).where(decisions.c.case_pk > LABELLED)
             ).all()
-        queries, recall = workspace.retrieval.stored(keys).values(), Recall("benign")
+        queries, recall = workspace.retrieval.stored(keys).values(), workspace.docket.recall
         for _ in ("loading", "measuring"):
             seconds = []
             for pattern, vector in queries:
@@ -84,9 +102,9 @@ def recall_speed(data: Path) -> None:
             seconds.append(time.perf_counter() - start)
         print(f"novelty, beyond the search: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95")
         seconds = []
-        for label in labels[LABELLED : LABELLED + 40]:
+        for case, verdict in islice(varied(data, LABELLED + 40), LABELLED, None):
             start = time.perf_counter()
-            workspace.label(label["id"], label["verdict"], learn=False)
+            workspace.label(case["id"], verdict, learn=False)
             seconds.append(time.perf_counter() - start)
         print(
             f"a label, with its recurrences: median {np.median(seconds) * 1e3:.0f} ms, worst {max(seconds) * 1e3:.0f} ms"
@@ -139,9 +157,7 @@ def command_times(data: Path) -> None:
             results = []
             for name, arguments in steps.items():
                 if name == "feedback import":
-                    # Elsewhere, as a child's peak memory counts its parent's.
-                    (filling := Process(target=lambda: fill_vectors(Workspace(folder)))).start()
-                    filling.join()
+                    _elsewhere(lambda: fill_vectors(Workspace(folder)))
                 result = triage(folder, *arguments)
                 results.append(f"{name} {result.seconds:.1f} s, {result.megabytes:.0f} MB")
             print(f"{count:,} cases: {'; '.join(results)}", flush=True)

@@ -72,7 +72,7 @@ def test_oidc_admits_only_those_on_the_list(
     expect(sign_in(visit(), "new@soc.example").get_by_text("not verified")).to_be_visible()
     page = sign_in(visit(), "analyst@soc.example")
     page.get_by_role("button", name="Benign").click()
-    expect(page.get_by_text("Labelled c")).to_be_visible()
+    expect(page.locator(".outcome")).to_contain_text("Labelled c")
     assert analysts(workspace) == ["analyst@soc.example"]
 
 
@@ -94,7 +94,7 @@ def test_a_header_counts_only_from_the_proxy(open_workspace, start, visit, port,
     expect(visit().get_by_text("gave no e-mail address")).to_be_visible()
     page = visit(extra_http_headers=headers)
     page.get_by_role("button", name="Benign").click()
-    expect(page.get_by_text("Labelled c")).to_be_visible()
+    expect(page.locator(".outcome")).to_contain_text("Labelled c")
     open_workspace(config.replace("analyst@", "lead@"))
     page.keyboard.press("b")
     expect(page.get_by_text("is not on").first).to_be_visible()
