@@ -29,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from triage.errors import InputError, TriageError
-from triage.store.tables import TABLES, meta
+from triage.store.tables import TABLES, add_postgresql_options, meta
 
 DATABASE_FILE = "triage.db"
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -147,6 +147,8 @@ class Database:
             # A new store needs no history, and Alembic is slow to import.
             with self.writing() as connection:
                 if (current := _version(connection)) is None:
+                    if not self.sqlite:
+                        add_postgresql_options()
                     meta.metadata.create_all(connection, tables=TABLES)
                     _VERSION.create(connection)
                     connection.execute(_VERSION.insert(), {"version_num": (current := known[-1])})

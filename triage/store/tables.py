@@ -18,7 +18,7 @@ _JSON_OR_NULL: Any = JSON(none_as_null=True)
 def _partial(name: str, column: str, test: str) -> Index:
     """Few rows pass the test. Given a full index, SQLite would also use it to find the many."""
     as_queried = test if " " in test else f"{test} = 1"
-    return Index(name, column, sqlite_where=text(as_queried), postgresql_where=text(test))
+    return Index(name, column, sqlite_where=text(as_queried), info={"where": text(test)})
 
 
 class Meta(SQLModel, table=True):
@@ -340,3 +340,9 @@ LABEL_STANDS = ~(
     .exists()
 ) & ~(select(actions.c.pk).where(actions.c.label_pk == labels.c.pk).exists())
 IS_PRECEDENT = (decisions.c.decided_by == "analyst") & ~decisions.c.contradicted
+
+
+def add_postgresql_options() -> None:
+    """Not at import, as naming that dialect loads it, which would slow every command."""
+    for index in decisions.indexes:
+        index.dialect_options["postgresql"]["where"] = index.info.get("where")
