@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, func, select, union
 
 from triage.config import Config
+from triage.deciding.decide import OTHER_REVISIONS
 from triage.progress import Progress
 from triage.review.escalations import is_open
 from triage.store.database import Database, chunks
@@ -72,20 +73,15 @@ def prune(
 
 
 def _needed(connection: Connection, doomed: set[int]) -> set[int]:
-    """Those whose votes speak for a twin that stays, and earlier revisions of one that stays."""
+    """Those whose votes speak for a twin that stays, and other revisions of one that stays."""
     rows = connection.execute(select(*decisions.c["case_pk", "group_key"])).all()
     staying = {row.group_key for row in rows if row.case_pk not in doomed} - {None}
     voted = set(connection.scalars(select(ballots.c.case_pk)))
     needed = {row.case_pk for row in rows if row.case_pk in voted and row.group_key in staying}
-    other = cases.alias()
-    same = (other.c.id == cases.c.id) & (other.c.source == cases.c.source)
-    pairs = select(cases.c.pk, other.c.pk.label("other")).join(
-        other, same & (other.c.pk != cases.c.pk)
-    )
     return needed | {
         row.pk
-        for row in connection.execute(pairs)
-        if row.other not in doomed or row.other in needed
+        for row in connection.execute(OTHER_REVISIONS)
+        if row.other_pk not in doomed or row.other_pk in needed
     }
 
 
