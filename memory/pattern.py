@@ -17,11 +17,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from memory.digest import digest
 from memory.noise import GUID, MASK, is_command, mask
 from memory.tokens import ADDRESS, PRIVATE_ADDRESS, is_host, tokenise
 
-# Raise it when patterns would come out differently: stored ones are then rebuilt.
-VERSION = 2
 SIGNATURE_BITS = 2048
 
 Field = tuple[str, str]
@@ -103,10 +102,6 @@ class Pattern:
         bits = np.zeros(SIGNATURE_BITS, dtype=np.bool_)
         bits[(terms ^ (terms >> 32) * 31) % SIGNATURE_BITS] = True
         return np.packbits(bits).view(np.uint64)
-
-
-def digest(*parts: str) -> str:
-    return blake2b("\0".join(parts).encode(), digest_size=12).hexdigest()
 
 
 def substance(fields: Iterable[Field]) -> list[Field]:

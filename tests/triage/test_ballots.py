@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sqlalchemy import select
 
-from memory.pattern import digest
+from memory.digest import digest
 from support import Raw, answer, completion, distinct
 from triage.committee.ballots import Poll
 from triage.committee.call_budget import CallBudget

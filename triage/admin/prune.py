@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, func, select, union
 
 from triage.domain.config import Config
 from triage.domain.progress import Progress
-from triage.store import rows_of, set_state
+from triage.store import among, rows_of, set_state
 from triage.store.cases import OTHER_REVISIONS
 from triage.store.changes import record_change
 from triage.store.database import Database
@@ -73,7 +73,7 @@ def prune(
         for chunk in chunks(sorted(doomed)):
             with database.writing() as connection:
                 # One may have been labelled or reopened since.
-                pks = list(connection.scalars(listed.where(due, cases.c.pk.in_(chunk))))
+                pks = list(connection.scalars(listed.where(due, among(cases.c.pk, chunk))))
                 _delete(connection, pks)
             progress("Pruning", deleted := deleted + len(pks), len(doomed))
         with database.writing() as connection:
@@ -87,11 +87,11 @@ def _needed(connection: Connection, doomed: set[int]) -> set[int]:
     voted = select(ballots.c.pk).where(ballots.c.case_pk == decisions.c.case_pk).exists()
     for pks in chunks(sorted(doomed)):
         query = select(*decisions.c["case_pk", "group_key"]).where(
-            decisions.c.case_pk.in_(pks), voted
+            among(decisions.c.case_pk, pks), voted
         )
         rows = rows_of(connection, query)
         twins = select(*twin.c["case_pk", "group_key"]).where(
-            twin.c.group_key.in_({r.group_key for r in rows})
+            among(twin.c.group_key, {r.group_key for r in rows})
         )
         staying = {key for pk, key in rows_of(connection, twins) if pk not in doomed}
         needed |= {pk for pk, key in rows if key in staying}
@@ -103,11 +103,11 @@ def _needed(connection: Connection, doomed: set[int]) -> set[int]:
 
 
 def _delete(connection: Connection, pks: list[int]) -> None:
-    theirs = select(ballots.c.pk).where(ballots.c.case_pk.in_(pks))
+    theirs = select(ballots.c.pk).where(among(ballots.c.case_pk, pks))
     connection.execute(votes.delete().where(votes.c.ballot_pk.in_(theirs)))
     for table in (ballots, actions, draws, escalations, due_cases, decisions):
-        connection.execute(table.delete().where(table.c.case_pk.in_(pks)))
-    connection.execute(cases.delete().where(cases.c.pk.in_(pks)))
+        connection.execute(table.delete().where(among(table.c.case_pk, pks)))
+    connection.execute(cases.delete().where(among(cases.c.pk, pks)))
 
 
 def _delete_orphans(connection: Connection, window: float) -> None:
@@ -121,13 +121,22 @@ def _delete_orphans(connection: Connection, window: float) -> None:
         connection.execute(table.delete().where(unused(table.c.pattern, patterns.c.key)))
     connection.execute(gists.delete().where(gists.c.key.not_in(select(patterns.c.gist_key))))
     used = set(connection.scalars(union(select(votes.c.prompt), select(votes.c.settings))))
-    for keys in chunks(set(connection.scalars(select(texts.c.key))) - used):
-        connection.execute(texts.delete().where(texts.c.key.in_(keys)))
+    connection.execute(
+        texts.delete().where(
+            among(texts.c.key, set(connection.scalars(select(texts.c.key))) - used)
+        )
+    )
     # The cases that stay keep their related alerts, and so their votes.
     moments = filter(None, connection.scalars(select(decisions.c.moment)))
     near = {int(moment // window) + step for moment in moments for step in (-1, 0, 1)}
-    for slots in chunks(set(connection.scalars(select(sightings.c.slot).distinct())) - near):
-        connection.execute(sightings.delete().where(sightings.c.slot.in_(slots)))
+    connection.execute(
+        sightings.delete().where(
+            among(
+                sightings.c.slot,
+                set(connection.scalars(select(sightings.c.slot).distinct())) - near,
+            )
+        )
+    )
     connection.execute(sightings.delete().where(unused(sightings.c.entity, mentions.c.entity)))
     set_state(connection, model=None)
     record_change(connection, "pruning")

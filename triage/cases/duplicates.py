@@ -14,7 +14,7 @@ from sqlalchemy import Connection, select
 
 from triage.cases.items import Packed, id_apart
 from triage.cases.rereading import Rereader
-from triage.store import chunks, load_state, rows_of, set_state, upsert
+from triage.store import among, load_state, rows_of, set_state, upsert
 from triage.store.tables import cases, former_ids
 
 _PLAIN_SOURCE = "default"
@@ -105,9 +105,9 @@ class KnownCases:
         return new
 
     def _load(self, ids: Iterable[str]) -> None:
-        for chunk in chunks(set(ids) - self._loaded, _ROWS_AT_ONCE):
-            self._loaded.update(chunk)
-            rows = rows_of(self._connection, _REVISIONS.where(cases.c.id.in_(chunk)))
+        if new := set(ids) - self._loaded:
+            self._loaded.update(new)
+            rows = rows_of(self._connection, _REVISIONS.where(among(cases.c.id, new)))
             for *columns, content_hash in sorted(rows, key=lambda row: row.revision):
                 stored = Revision(*columns)
                 self._latest[stored.source, stored.id] = stored

@@ -20,7 +20,7 @@ from triage.domain.config import Config
 from triage.domain.errors import InputError
 from triage.domain.progress import Progress
 from triage.domain.source import SOURCE_NAME
-from triage.store import Database, chunks, insert, rows_of
+from triage.store import Database, among, insert, rows_of
 from triage.store.decisions import open_decisions
 from triage.store.tables import cases
 
@@ -122,8 +122,9 @@ def _self_judged(
     query = select(*cases.c["source", "id", "original"])
     return {
         (source, case_id)
-        for ids in chunks({case_id for _, case_id in alerts})
-        for source, case_id, original in rows_of(connection, query.where(cases.c.id.in_(ids)))
+        for source, case_id, original in rows_of(
+            connection, query.where(among(cases.c.id, {case_id for _, case_id in alerts}))
+        )
         if (item := rereader.read(original))
         and (own := item.disposition)
         and (own.verdict or own.withdrawn)

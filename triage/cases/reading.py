@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from triage.cases.case_maker import CaseMaker, Setup
-from triage.cases.items import PARTS, Hints, Incoming, Item, Skipped, id_apart
+from triage.cases.items import PARTS, Hints, Incoming, Item, Packed, Skipped, id_apart
 from triage.cases.parallel import make_cases
 from triage.cases.paths import values_at
 from triage.cases.record import Line, Piece, Record, Rejection
@@ -52,11 +52,12 @@ class Reader:
     def read_all(self, given: Input, same_ids: bool = False) -> Iterator[Incoming]:
         """For measurements, which any fault stops: a figure from part of a file would mislead."""
         seen: dict[str, str] = {}
-        for item in self.read(given):
+        for item in self.read_to_store(given):
             if isinstance(item, Rejection):
                 raise InputError(str(item))
             if isinstance(item, Skipped):
                 continue
+            item = item.unpacked() if isinstance(item, Packed) else item
             case = item.case
             if not item.revises and seen.get(case.id, case.content_hash) != case.content_hash:
                 case = replace(case, id=id_apart(case))

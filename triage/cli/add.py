@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.options import DayFirst, Fields, Labels, Source
+from triage.cli.options import DayFirst, Fields, Labels, Source, pairs
 from triage.cli.output import AsJson, given, opened, say, say_problems, show, show_json
 from triage.domain.wording import counted
 
@@ -37,7 +37,7 @@ def add(
             *map(given, files),
             source=source,
             labels=labels,
-            fields=paths_in(fields),
+            fields=pairs("--field", fields),
             day_first=day_first,
         )
     if as_json:
@@ -47,11 +47,6 @@ def add(
     say_fields(added)
     say_unused(added)
     raise typer.Exit(exit_status(added))
-
-
-def paths_in(options: list[str] | None) -> dict[str, str]:
-    pairs = (option.partition("=") for option in options or ())
-    return {name.strip().lower(): path for name, _, path in pairs}
 
 
 def exit_status(added: "Added") -> int:

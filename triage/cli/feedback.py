@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.options import Analyst
+from triage.cli.options import Analyst, pairs
 from triage.cli.output import (
     AsJson,
     opened,
@@ -18,20 +18,11 @@ from triage.cli.output import (
     some,
 )
 from triage.cli.rules import approval, show_saved
-from triage.domain.errors import InputError
 from triage.domain.wording import counted
 
 commands = typer.Typer()
 feedback = typer.Typer(no_args_is_help=True, help="Import analysts' feedback, or undo an import.")
 commands.add_typer(feedback, name="feedback")
-
-
-def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
-    if wrong := [pair for pair in given or () if "=" not in pair]:
-        raise InputError(f"{option} {wrong[0]!r} has no '='. See `triage feedback import --help`.")
-    return {
-        name.strip(): value.strip() for name, _, value in (p.rpartition("=") for p in given or ())
-    }
 
 
 @feedback.command("import")
@@ -63,8 +54,8 @@ def import_feedback(
         done = workspace.feedback.import_file(
             file,
             analyst=analyst,
-            columns=_pairs("--column", column),
-            spellings=_pairs("--map", spelling),
+            columns=pairs("--column", column),
+            spellings=pairs("--map", spelling),
             drafts=drafts,
             word_with=word_with,
             activate=approval(unasked=True) if activate else None,

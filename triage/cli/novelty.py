@@ -2,15 +2,11 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
 from triage.cli.output import AsJson, given, opened, say, show, show_json, show_table
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 

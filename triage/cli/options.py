@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from triage.domain.errors import InputError
+
 Source = Annotated[
     str | None, typer.Option(help="Keeps these ids apart. The default is the product's name.")
 ]
@@ -41,3 +43,11 @@ Analyst = Annotated[
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 LOOPBACK, CONSOLE_PORT, API_PORT = "127.0.0.1", 8501, 8600
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    """The values of an option that is written NAME=VALUE."""
+    if wrong := [pair for pair in given or () if "=" not in pair]:
+        raise InputError(f"{option} {wrong[0]!r} has no '='. Write it as NAME=VALUE.")
+    parts = (pair.partition("=") for pair in given or ())
+    return {name.strip().lower(): value.strip() for name, _, value in parts}

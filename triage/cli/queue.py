@@ -1,14 +1,11 @@
 """`queue`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from triage.cli.output import AsJson, opened, say, show_json, show_table
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 

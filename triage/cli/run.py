@@ -13,8 +13,18 @@ if TYPE_CHECKING:
     from triage.pipeline.recorded_votes import Recorded
     from triage.review.queue import Totals
     from triage.workspace import Workspace
-from triage.cli.add import describe_added, exit_status, paths_in, say_fields, say_unused
-from triage.cli.options import DayFirst, DryRun, Embedded, Fields, Labels, MaxCost, Source, Votes
+from triage.cli.add import describe_added, exit_status, say_fields, say_unused
+from triage.cli.options import (
+    DayFirst,
+    DryRun,
+    Embedded,
+    Fields,
+    Labels,
+    MaxCost,
+    Source,
+    Votes,
+    pairs,
+)
 
 commands = typer.Typer()
 
@@ -41,7 +51,7 @@ def run(
             *map(given, files or ()),
             source=source,
             labels=labels,
-            fields=paths_in(fields),
+            fields=pairs("--field", fields),
             day_first=day_first,
         )
         if files:

@@ -1,13 +1,8 @@
 """`trust`."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from triage.cli.output import AsJson, opened, say, show_json, show_table
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 

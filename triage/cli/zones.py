@@ -1,15 +1,12 @@
 """`zones`."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table, some
 from triage.domain.wording import percent
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 

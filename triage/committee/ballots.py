@@ -8,11 +8,11 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.committee.question import Question
 from triage.committee.voter import Cast
 from triage.domain.vote import Tally
-from triage.store import Database, insert, update_each, upsert
+from triage.store import Database, among, insert, update_each, upsert
 from triage.store.changes import record_change
 from triage.store.tables import ballots, texts, votes
 from triage.store.votes import latest_votes
@@ -47,7 +47,7 @@ def look_up(
     connection: Connection, polls: Sequence[Poll], panel: str, seats: list[str]
 ) -> list[OpenBallot]:
     """What is already stored for each poll."""
-    query = select(ballots).where(ballots.c.key.in_([poll.key for poll in polls]))
+    query = select(ballots).where(among(ballots.c.key, [poll.key for poll in polls]))
     stored = {row.key: row for row in connection.execute(query)}
     columns = tuple(votes.c["ballot_pk", "seat", "verdict", "seconds", "refused"])
     cast = latest_votes(connection, [row.pk for row in stored.values()], columns)

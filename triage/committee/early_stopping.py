@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
+from memory.digest import digest
 from memory.noise import mask
-from memory.pattern import digest
 from triage.committee.ballots import Poll
 from triage.store import upsert
 from triage.store.tables import split_records

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from hashlib import blake2b, file_digest
 from pathlib import Path
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.domain.config import MemberConfig
 from triage.domain.task import Task
 

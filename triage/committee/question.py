@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from memory.pattern import digest
+from memory.digest import digest
 from memory.semantic import BookRule
 from triage.committee.secrets import mask_known, mask_secrets, mask_text
 from triage.domain.case import Case

@@ -19,7 +19,7 @@ from triage.domain.config import MemberConfig
 from triage.domain.errors import InputError
 from triage.domain.task import Task
 from triage.domain.vote import Tally
-from triage.store import Database, Row, chunks
+from triage.store import Database, Row, among, chunks
 from triage.store.tables import ballots, votes
 
 _OPENED_AT_ONCE = 64
@@ -93,7 +93,7 @@ class Runner:
             .where(ballots.c.key == poll.key)
         )
         with self._database.reading() as connection:
-            return list(connection.execute(query.where(votes.c.seat.in_(self.all_seats))))
+            return list(connection.execute(query.where(among(votes.c.seat, self.all_seats))))
 
     def hold(
         self, polls: Iterable[Poll], done: Callable[[Poll, bool], None], in_full: bool

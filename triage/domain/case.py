@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from memory.pattern import Pattern, gist, pattern_of
 from triage.domain.errors import InputError
 from triage.domain.fields import Field, flatten, storable
+
+if TYPE_CHECKING:
+    from memory.pattern import Pattern
 
 _HEADLINE_CHARS = 100
 
@@ -40,11 +42,15 @@ class Case:
         return flatten(self.content)
 
     @property
-    def pattern(self) -> Pattern:
+    def pattern(self) -> "Pattern":
+        from memory.pattern import pattern_of
+
         return pattern_of(self.title, flatten(self.content, numbered=True), self.set_aside)
 
     @property
     def gist(self) -> str:
+        from memory.pattern import gist
+
         return storable(gist(self.title, flatten(self.content, numbered=True)))
 
 

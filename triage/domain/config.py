@@ -27,7 +27,7 @@ Address = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class MemberConfig(_Section):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from memory import semantic
 from memory.conditions import ConditionError, Facts, parse
-from memory.pattern import digest
+from memory.digest import digest
 from triage.domain.case import Case
 from triage.domain.config import Config
 from triage.domain.errors import InputError

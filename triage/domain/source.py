@@ -49,7 +49,7 @@ def severity_on(bands: Sequence[float] | None, text: str) -> int | None:
 
 
 class Source(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     name: str = Field(pattern=f"^{SOURCE_NAME}$")
     recognise: tuple[str, ...]

@@ -32,7 +32,7 @@ def shipped_tasks() -> dict[str, str]:
 
 
 class Task(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     subject: str = "case"
     verdicts: tuple[str, ...] = Field(min_length=2)

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from sqlalchemy import func, select
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.domain.errors import InputError
 from triage.evaluation.metrics import UNMEASURED, Figures
 from triage.evaluation.statistics import mcnemar

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.cases.reading import Reader
 from triage.cases.records import Input
 from triage.committee.ballots import Poll
@@ -20,9 +19,6 @@ from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.questions import Briefing
 from triage.store import chunks, rows_of
 from triage.store.tables import cases, decisions
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

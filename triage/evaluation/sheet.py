@@ -13,7 +13,7 @@ from triage.domain.task import Task
 from triage.evaluation.spool import Spool
 from triage.evaluation.statistics import Array
 from triage.pipeline.recorded_votes import Recorded, read_votes
-from triage.store import Database, chunks
+from triage.store import Database, among, chunks
 from triage.store.tables import ballots, votes
 from triage.store.votes import latest_votes
 
@@ -85,7 +85,7 @@ def load_sheet(
     """One row for each ballot key. A vote that never came has failed."""
 
     def read(pks: list[int]) -> list[Said]:
-        query = select(*votes.c["pk", *Said._fields]).where(votes.c.pk.in_(pks))
+        query = select(*votes.c["pk", *Said._fields]).where(among(votes.c.pk, pks))
         with database.reading() as connection:
             found = {vote.pk: Said(*vote[1:]) for vote in connection.execute(query)}
         return [found[pk] for pk in pks]
@@ -97,7 +97,7 @@ def load_sheet(
         for chunk in chunks(enumerate(keys), 500):
             rows = {key: row for row, key in chunk}
             found = connection.execute(
-                select(ballots.c.pk, ballots.c.key).where(ballots.c.key.in_(rows))
+                select(ballots.c.pk, ballots.c.key).where(among(ballots.c.key, rows))
             )
             places = {ballot.pk: rows[ballot.key] for ballot in found}
             for pk, cast in latest_votes(connection, places, wanted).items():

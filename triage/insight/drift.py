@@ -20,7 +20,7 @@ from triage.pipeline.decide import watching
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
 from triage.pipeline.trust import measure_trust, set_doubt
-from triage.store import Row, chunks, load_state
+from triage.store import Row, among, load_state, rows_of
 from triage.store.cases import load_cases
 from triage.store.decisions import load_decisions
 from triage.store.rules import current_rules
@@ -218,12 +218,9 @@ def _stale_rules(connection: Connection, rows: Sequence[Row], recent: list[bool]
     rules = {
         n: rule for n, rule in current_rules(connection).items() if rule.in_force and rule.when
     }
-    query = select(*groups.c["key", "rules"])
-    matching = {
-        group.key: group.rules
-        for keys in (chunks({row.group_key for row in rows}) if rules else ())
-        for group in connection.execute(query.where(groups.c.key.in_(keys)))
-    }
+    keys = {row.group_key for row in rows} if rules else ()
+    query = select(*groups.c["key", "rules"]).where(among(groups.c.key, keys))
+    matching = dict(rows_of(connection, query))
     matched: Counter[tuple[int, bool]] = Counter()
     overruled: Counter[int] = Counter()
     for row, is_recent in zip(rows, recent, strict=True):

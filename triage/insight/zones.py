@@ -13,7 +13,7 @@ from triage.domain.case import Case
 from triage.domain.related import Related
 from triage.domain.vote import Tally
 from triage.pipeline.pipeline import Pipeline
-from triage.store import Row
+from triage.store import Row, among
 from triage.store.cases import load_cases
 from triage.store.tables import decisions, groups, labels
 from triage.store.votes import load_rounds
@@ -82,7 +82,7 @@ def _sample(connection: Connection, labelled: bool) -> list[_Member]:
         .select_from(decisions)
         .join(groups, groups.c.key == decisions.c.group_key)
         .outerjoin(labels, labels.c.pk == decisions.c.label_pk)
-        .where(decisions.c.case_pk.in_(pks[::step]))
+        .where(among(decisions.c.case_pk, pks[::step]))
         .order_by(decisions.c.case_pk)
     ).all()
     cases = load_cases(connection, [row.case_pk for row in rows])

@@ -13,7 +13,7 @@ from triage.domain.outcome import Outcome
 from triage.pipeline.gather import Gathered
 from triage.pipeline.precedents import PrecedentCache, load_patterns
 from triage.pipeline.rules_in_force import RulesInForce
-from triage.store import chunks, upsert
+from triage.store import among, upsert
 from triage.store.backlog import Priority, Step, mark_cases
 from triage.store.tables import LABEL_STANDS, decisions, escalations, labels
 
@@ -73,10 +73,15 @@ def drop_groundless(connection: Connection, rules: RulesInForce, dismissal: str)
     standing = {rule_ground(number, rules) for number in rules.since}
     query = select(labels.c.pk, decisions.c.labelled_as).where(LABEL_STANDS)
     query = query.join_from(labels, decisions, decisions.c.case_pk == labels.c.case_pk)
-    for pks in chunks({int(g.partition(":")[2]) for g in named if not g.startswith("rule:")}):
-        for pk, verdict in connection.execute(query.where(labels.c.pk.in_(pks))):
-            standing.update([label_ground(pk), *[f"twin:{pk}"] * (verdict != dismissal)])
-    for void in chunks(grounds for grounds in recorded if not standing.issuperset(grounds.split())):
-        theirs = select(escalations.c.case_pk).where(escalations.c.grounds.in_(void))
+    for pk, verdict in connection.execute(
+        query.where(
+            among(
+                labels.c.pk, {int(g.partition(":")[2]) for g in named if not g.startswith("rule:")}
+            )
+        )
+    ):
+        standing.update([label_ground(pk), *[f"twin:{pk}"] * (verdict != dismissal)])
+    if void := [grounds for grounds in recorded if not standing.issuperset(grounds.split())]:
+        theirs = select(escalations.c.case_pk).where(among(escalations.c.grounds, void))
         mark_cases(connection, Step.DECIDE, decisions.c.case_pk.in_(theirs), priority=Priority.NEAR)
-        connection.execute(escalations.delete().where(escalations.c.grounds.in_(void)))
+        connection.execute(escalations.delete().where(among(escalations.c.grounds, void)))

@@ -16,7 +16,7 @@ from triage.pipeline.precedents import load_patterns
 from triage.pipeline.recall import recalled_from
 from triage.pipeline.reopening import NewAlerts, unknown_to
 from triage.pipeline.rules_in_force import RulesInForce, telling_words
-from triage.store import Row, chunks, load_state, rows_of
+from triage.store import Row, among, load_state, rows_of
 from triage.store.cases import OTHER_REVISIONS
 from triage.store.labels import label_histories, standing_actions
 from triage.store.tables import (
@@ -74,7 +74,7 @@ class Gathered:
         )
         self.rows: dict[int, Row] = {
             row.case_pk: row
-            for row in rows_of(connection, _ROWS.where(decisions.c.case_pk.in_(case_pks)))
+            for row in rows_of(connection, _ROWS.where(among(decisions.c.case_pk, case_pks)))
         }
         self._open = [row for row in self.rows.values() if row.label_pk is None]
         self.rounds = load_rounds(connection, {row.group_key for row in self._open})
@@ -149,13 +149,7 @@ class Gathered:
 
     def _precedent_verdicts(self, case_pks: Collection[int]) -> dict[int, str]:
         query = select(*decisions.c["case_pk", "precedent"]).where(IS_PRECEDENT)
-        return {
-            pk: verdict
-            for chunk in chunks(case_pks)
-            for pk, verdict in rows_of(
-                self._connection, query.where(decisions.c.case_pk.in_(chunk))
-            )
-        }
+        return dict(rows_of(self._connection, query.where(among(decisions.c.case_pk, case_pks))))
 
     def _overruling(self, rows: Collection[Row]) -> dict[str, str]:
         """For each pattern, the most serious label that was given against a rule in force."""
@@ -177,7 +171,7 @@ class Gathered:
             decisions, decisions.c.case_pk == other
         )
         rows = rows_of(
-            self._connection, query.where(cases.c.pk.in_([r.case_pk for r in self._open]))
+            self._connection, query.where(among(cases.c.pk, [r.case_pk for r in self._open]))
         )
         for row in sorted((row for row in rows if row.label_pk), key=lambda row: row.label_pk):
             evidence = self.evidence[row.pk]
@@ -212,7 +206,7 @@ class Gathered:
         if not at_stake:
             return
         query = select(recalls.c.pattern, *bounds).where(
-            recalls.c.pattern.in_({row.pattern for row in at_stake}),
+            among(recalls.c.pattern, {row.pattern for row in at_stake}),
             ordered.offset(_PLACES[0]).limit(1).scalar_subquery().is_not(None),
         )
         firsts = {pattern: pks for pattern, *pks in rows_of(self._connection, query)}
@@ -270,7 +264,7 @@ class Gathered:
         if not trusted or not (doubt.sources or doubt.titles):
             return
         query = select(*patterns.c["key", "title"]).where(
-            patterns.c.key.in_({row.pattern for row in self._open})
+            among(patterns.c.key, {row.pattern for row in self._open})
         )
         titles = dict(rows_of(self._connection, query))
         for row in self._open:

@@ -7,7 +7,8 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
-from memory.pattern import digest, kind_name, masked_gist, masked_pattern, pattern_key, substance
+from memory.digest import digest
+from memory.pattern import kind_name, masked_gist, masked_pattern, pattern_key, substance
 from triage.cases.reading import Reader
 from triage.cases.sources import sources_of
 from triage.cases.verdict_fields import is_workflow_state
@@ -20,7 +21,7 @@ from triage.pipeline.entities import entities
 from triage.pipeline.related import Seen, pattern_facts, record_sightings, related_to
 from triage.pipeline.rules_in_force import RulesInForce
 from triage.pipeline.spot_checks import ticket_of
-from triage.store import insert, rows_of, update_each, upsert
+from triage.store import among, insert, rows_of, update_each, upsert
 from triage.store.backlog import Step, mark_cases_by
 from triage.store.cases import load_cases
 from triage.store.tables import (
@@ -98,7 +99,7 @@ def _load(connection: Connection, config: Config, case_pks: list[int]) -> dict[i
     """A case stored without its set-aside fields has them in its original."""
     loaded = load_cases(connection, case_pks)
     unread = select(*cases.c["pk", "original"]).where(cases.c.set_aside.is_(None))
-    if rows := rows_of(connection, unread.where(cases.c.pk.in_(case_pks))):
+    if rows := rows_of(connection, unread.where(among(cases.c.pk, case_pks))):
         reader = Reader(config)
         for pk, original in rows:
             found = reader.set_aside(orjson.loads(original), loaded[pk].content)
@@ -110,7 +111,7 @@ def regroup(
     connection: Connection, config: Config, rules: RulesInForce, case_pks: Sequence[int]
 ) -> None:
     query = select(*decisions.c["case_pk", "pattern", "moment", "group_key"])
-    rows = rows_of(connection, query.where(decisions.c.case_pk.in_(case_pks)))
+    rows = rows_of(connection, query.where(among(decisions.c.case_pk, case_pks)))
     related = related_to(connection, rows, config.memory.window)
     in_full = related_to(connection, rows if rules.use_related else [], config.memory.window, True)
     loaded = load_cases(connection, list(case_pks)) if rules.book.conditional else {}
@@ -130,7 +131,7 @@ def regroup(
         select(*ballots.c["pk", "case_pk", "related"], groups.c.related.label("until_now"))
         .join(decisions, decisions.c.case_pk == ballots.c.case_pk)
         .outerjoin(groups, groups.c.key == decisions.c.group_key)
-        .where(ballots.c.case_pk.in_(moved)),
+        .where(among(ballots.c.case_pk, moved)),
     )
     seen = [ballot for ballot in voted if ballot.related is None and ballot.until_now is not None]
     update_each(connection, ballots, {b.pk: {"related": kinds_of(b.until_now)} for b in seen})

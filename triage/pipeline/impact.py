@@ -10,7 +10,7 @@ from triage.domain.config import Config
 from triage.pipeline.escalating import drop_groundless, label_ground, rule_ground
 from triage.pipeline.rules_in_force import RulesInForce, scan
 from triage.pipeline.trust import review_trust
-from triage.store import Row, chunks, count_up, rows_of, set_state
+from triage.store import Row, among, count_up, rows_of, set_state
 from triage.store.backlog import Priority, Step, mark_cases, mark_cases_by, mark_patterns
 from triage.store.cases import OTHER_REVISIONS
 from triage.store.tables import (
@@ -49,10 +49,9 @@ def mark_impact(
     for first, last in zip(added[::2], added[1::2], strict=True):
         unfiled = func.length(decisions.c.pattern).is_(None)
         mark_cases(connection, Step.PATTERN, decisions.c.case_pk.between(first, last), unfiled)
-    for pks in chunks(set(subjects["votes"]), 5000):
-        voted = decisions.alias()
-        theirs = select(voted.c.group_key).where(voted.c.case_pk.in_(pks))
-        mark_cases(connection, Step.DECIDE, decisions.c.group_key.in_(theirs))
+    voted = decisions.alias()
+    theirs = select(voted.c.group_key).where(among(voted.c.case_pk, set(subjects["votes"])))
+    mark_cases(connection, Step.DECIDE, decisions.c.group_key.in_(theirs))
     _labels(connection, config, {*subjects["labels"], *subjects["withdrawals"]})
     _rules(connection, config, rules, set(subjects["rules"]))
     mark_cases_by(connection, Step.DECIDE, "case_pk", subjects["actions"], Priority.ACTED_ON)
@@ -76,14 +75,15 @@ def _note_step(connection: Connection, rules: RulesInForce, changes: Sequence[Ro
 
 def _labels(connection: Connection, config: Config, case_pks: set[int]) -> None:
     mark_cases_by(connection, Step.GROUP, "case_pk", case_pks, Priority.ACTED_ON)
-    for pks in chunks(sorted(case_pks)):
+    if pks := sorted(case_pks):
         revisions = [
-            row.other_pk for row in rows_of(connection, OTHER_REVISIONS.where(cases.c.pk.in_(pks)))
+            row.other_pk
+            for row in rows_of(connection, OTHER_REVISIONS.where(among(cases.c.pk, pks)))
         ]
         mark_cases_by(connection, Step.DECIDE, "case_pk", revisions, Priority.NEAR)
         # A related alert that an analyst has dismissed no longer holds up its neighbours.
         query = select(decisions.c.moment).where(
-            decisions.c.case_pk.in_(pks), decisions.c.moment.is_not(None)
+            among(decisions.c.case_pk, pks), decisions.c.moment.is_not(None)
         )
         for start, end in _stretches(sorted(connection.scalars(query)), 2 * config.memory.window):
             near = decisions.c.moment.between(start, end)

@@ -11,7 +11,7 @@ from triage.domain.label import NewLabel, StoredLabel, says_nothing_new, standin
 from triage.domain.related import kinds_of
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.related import related_to
-from triage.store import Row, chunks, insert, rows_of
+from triage.store import Row, among, chunks, insert, rows_of
 from triage.store.backlog import Priority, Step, mark_cases_by
 from triage.store.changes import record_change
 from triage.store.labels import label_histories
@@ -37,7 +37,7 @@ def record_labels(
 
 def _read(pipeline: Pipeline, connection: Connection, case_pks: list[int]) -> dict[int, Row]:
     """The cases' decisions. Those without a pattern get one, as their related alerts are stored."""
-    query = select(decisions).where(decisions.c.case_pk.in_(case_pks))
+    query = select(decisions).where(among(decisions.c.case_pk, case_pks))
     rows = rows_of(connection, query)
     if unread := [row.case_pk for row in rows if row.pattern is None]:
         mark_cases_by(connection, Step.PATTERN, "case_pk", unread, Priority.ACTED_ON)

@@ -16,7 +16,7 @@ from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import PATTERN_COLUMNS, load_patterns, pattern_from
 from triage.pipeline.recall import recalled_from
 from triage.pipeline.retrieval import Retrieval, Vector
-from triage.store import Row, chunks, load_state, rows_of, upsert
+from triage.store import Row, among, chunks, load_state, rows_of, upsert
 from triage.store.cases import load_cases
 from triage.store.changes import record_change
 from triage.store.labels import newest_label
@@ -121,7 +121,7 @@ def _due(connection: Connection, was_ready: bool) -> list[Row]:
     fallen = connection.scalars(
         select(labels.c.pk).where(labels.c.pk.in_(scored_at), ~LABEL_STANDS)
     ).all()
-    due = novelties.c.novel.is_distinct_from(False) | novelties.c.label_pk.in_(fallen)
+    due = novelties.c.novel.is_distinct_from(False) | among(novelties.c.label_pk, fallen)
     facts = (decisions.c.pattern, *novelties.c["novel", "cluster"], recalls.c.recalled)
     first = func.min(decisions.c.case_pk).label("case_pk")
     query = (

@@ -11,7 +11,7 @@ from memory.opinion import Model
 from memory.ranking import POOL, Open, rank
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
-from triage.store import chunks, rows_of, update_each, upsert
+from triage.store import among, chunks, rows_of, update_each, upsert
 from triage.store.changes import record_change
 from triage.store.tables import IS_PRECEDENT, ballots, decisions, opinions, votes
 from triage.store.votes import load_rounds
@@ -66,12 +66,13 @@ class Fitted:
 
     def publish(self, connection: Connection) -> None:
         query = select(opinions.c.group_key, *opinions.c[_COLUMNS])
-        parts = [true()] if self._whole else map(opinions.c.group_key.in_, chunks(self._opinions))
-        before = {
-            row[0]: row[1:] for part in parts for row in rows_of(connection, query.where(part))
-        }
-        for keys in chunks(before.keys() - self._opinions.keys()):
-            connection.execute(opinions.delete().where(opinions.c.group_key.in_(keys)))
+        part = true() if self._whole else among(opinions.c.group_key, self._opinions)
+        before = {row[0]: row[1:] for row in rows_of(connection, query.where(part))}
+        connection.execute(
+            opinions.delete().where(
+                among(opinions.c.group_key, before.keys() - self._opinions.keys())
+            )
+        )
         rows = [
             dict(zip(_COLUMNS, held, strict=True), group_key=key)
             for key, held in self._opinions.items()

@@ -3,25 +3,25 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
 
-from triage.committee.call_budget import CallBudget
-from triage.committee.identity import panel_of
-from triage.committee.runner import Runner
-from triage.domain.config import EMBEDDED_COMMITTEE, FILE_NAME, Config
+from triage.domain.config import EMBEDDED_COMMITTEE, Config
 from triage.domain.errors import InputError
 from triage.domain.progress import Progress
-from triage.pipeline import settings
 from triage.pipeline.precedents import PrecedentCache, load_patterns
 from triage.pipeline.reconciler import Reconciler
 from triage.pipeline.retrieval import Retrieval
+from triage.pipeline.settings import Settings
 from triage.store import Database, load_state
 from triage.store.backlog import Priority
-from triage.store.changes import any_change
+from triage.store.changes import reading_current
 from triage.store.tables import groups, opinions
+
+if TYPE_CHECKING:
+    from triage.committee.runner import Runner
 
 NO_COMMITTEE = (
     "There is no committee. Name a model with `triage init --model NAME`, such as "
@@ -29,78 +29,39 @@ NO_COMMITTEE = (
 )
 # Servers keep transactions short, as someone may be waiting for the lock.
 _BATCH, _SERVER_BATCH = 2000, 200
+_BATCHES_AT_ONCE = 10
 
 
 class Pipeline:
     def __init__(
         self,
         database: Database,
-        config: Config | None,
-        folder: Path,
+        settings: Settings,
         progress: Progress,
         *,
         home: Database | None = None,
         serving: bool = False,
         background: Callable[[], None] | None = None,
     ) -> None:
-        """`config` is None where a folder without one uses a shared database.
-
-        Calls count against the limit in `home`. A `background` takes over all but urgent work.
-        """
-        self.database, self.folder, self.progress = database, folder, progress
+        """Calls count against the limit in `home`. A `background` takes all but urgent work."""
+        self.database, self.folder, self.progress = database, settings.folder, progress
         self.batch = _SERVER_BATCH if serving else _BATCH
         self.precedents = PrecedentCache()
         self._reconciler = Reconciler(self.precedents, self.batch)
-        self._home, self._background, self._own = home or database, background, config
-        # Other folders may use a shared database, so only a run or a server speaks for them all.
-        self._in_charge = config is not None and (serving or not database.shared)
-        self._adopted = False
-        self.config = config or Config()
-        if not self._in_charge:
-            with database.reading() as connection:
-                self.config = settings.under_stored(connection, self.config)
+        self._home, self._background, self._settings = home or database, background, settings
         self.retrieval = Retrieval(database, self.precedents, self.config)
 
-    def config_notice(self) -> str | None:
-        own = self._own or Config()
-        with self.database.reading() as connection:
-            if settings.from_an_earlier_release(connection):
-                return "These are an earlier release's decisions. `triage run` makes them anew."
-            panel = panel_of(own.task, own.committee, self.folder)
-            if not (parts := settings.differing(connection, own, panel)):
-                return None
-        return (
-            f"{self.folder / FILE_NAME} differs from the stored settings in {' and '.join(parts)}. "
-            "Decisions follow the stored ones, until `triage run` takes up that file."
-        )
+    @property
+    def config(self) -> Config:
+        return self._settings.config
 
     def adopt_config(self, take_charge: bool = False) -> None:
-        """Before this process first writes: redo whatever was derived under other settings."""
-        if take_charge and self._own and not self._in_charge:
-            self.config, self._in_charge, self._adopted = self._own, True, False
+        if take_charge and self._settings.take_charge():
             self.retrieval = Retrieval(self.database, self.precedents, self.config)
-        if self._adopted:
-            return
-        config = self.config
-        panel = panel_of(config.task, config.committee, self.folder) if self._in_charge else None
-        with self.database.reading() as connection:
-            adopted = settings.are_adopted(connection, config, panel)
-        if not adopted:
-            with self.writing() as connection:
-                wanted = config if self._in_charge else settings.under_stored(connection, config)
-                settings.adopt(connection, wanted, panel)
-        self._adopted = not self.database.rehearsing
+        self._settings.adopt()
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        """A rule can expire while nothing is written, and must not be seen to go on deciding."""
-        with self.database.reading() as connection:
-            if not any_change(connection, timed=True):
-                yield connection
-                return
-        self.finish_backlog()
-        with self.database.reading() as connection:
-            yield connection
+    def reading(self) -> AbstractContextManager[Connection]:
+        return reading_current(self.database, self.finish_backlog)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -133,7 +94,7 @@ class Pipeline:
         with self.writing() as connection:
             start = time.monotonic()
             yield connection
-            in_the_way = not self.database.rehearsing and self.database.others_wait(connection)
+            in_the_way = self.database.others_wait(connection)
         if in_the_way:
             time.sleep(min(3 * (time.monotonic() - start), 1))
 
@@ -178,8 +139,12 @@ class Pipeline:
             if never_adopted:
                 self.adopt_config()
             with self.giving_way() as connection:
-                done += self._reconciler.work(connection, Priority.REST, self.batch)
-            self.progress("Deciding", done, None)
+                # A commit writes each touched page, so it waits until someone else does.
+                for _ in range(_BATCHES_AT_ONCE):
+                    done += (step := self._reconciler.work(connection, Priority.REST, self.batch))
+                    self.progress("Deciding", done, None)
+                    if step < self.batch or self.database.others_wait(connection):
+                        break
 
     def preload(self) -> None:
         """Read now the precedents that labels on the queue will need."""
@@ -191,8 +156,11 @@ class Pipeline:
 
     def runner(
         self, embedded: bool = False, max_cost: float | None = None, only: str | None = None
-    ) -> Runner:
+    ) -> "Runner":
         """A runner for the committee, or for one run of the member named `only`."""
+        from triage.committee.call_budget import CallBudget
+        from triage.committee.runner import Runner
+
         if not (committee := EMBEDDED_COMMITTEE if embedded else self.config.committee):
             raise InputError(NO_COMMITTEE)
         if only is not None:

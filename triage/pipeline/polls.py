@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from memory.pattern import digest
+from memory.digest import digest
 from memory.recurrence import Recalled
 from triage.committee.ballots import Poll
 from triage.domain.related import Related, kinds_of
@@ -13,7 +13,7 @@ from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
 from triage.pipeline.questions import Briefing
 from triage.pipeline.related import related_to
-from triage.store import chunks, rows_of
+from triage.store import among, chunks, rows_of
 from triage.store.cases import OTHER_REVISIONS, load_cases
 from triage.store.tables import cases
 from triage.store.votes import Round
@@ -44,7 +44,7 @@ def polls_for(pipeline: Pipeline, subjects: Sequence[Subject], second: bool) -> 
     for chunk in chunks(subjects, 64):
         with pipeline.precedents.lock, pipeline.database.reading() as connection:
             loaded = load_cases(connection, [subject.case_pk for subject in chunk])
-            revisions = rows_of(connection, OTHER_REVISIONS.where(cases.c.pk.in_(loaded)))
+            revisions = rows_of(connection, OTHER_REVISIONS.where(among(cases.c.pk, loaded)))
             in_full = _related_in_full(connection, chunk, pipeline.config.memory.window)
             found = load_patterns(connection, {subject.pattern for subject in chunk})
             recalled = pipeline.precedents.recall_all(connection, dismissal, found.values())

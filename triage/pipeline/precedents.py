@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, select
 from memory.pattern import Pattern
 from memory.precedents import Precedent, Precedents
 from memory.recurrence import Recalled, recall
-from triage.store import Row, chunks, load_state, rows_of
+from triage.store import Row, among, load_state, rows_of
 from triage.store.labels import newest_label
 from triage.store.rules import times_written
 from triage.store.tables import decisions, labels, patterns
@@ -46,8 +46,7 @@ def load_patterns(connection: Connection, keys: Collection[str]) -> dict[str, Pa
     query = select(*PATTERN_COLUMNS)
     return {
         row[0]: Pattern(*row)
-        for chunk in chunks(keys)
-        for row in rows_of(connection, query.where(patterns.c.key.in_(chunk)))
+        for row in rows_of(connection, query.where(among(patterns.c.key, keys)))
     }
 
 
@@ -108,20 +107,20 @@ class PrecedentCache:
 
     def need(self, connection: Connection, wanted: Collection[tuple[str, str | None]]) -> None:
         """Load these kinds and commands, after `update`."""
-        for kinds in chunks({kind for kind, _ in wanted} - self._kinds.keys()):
+        if kinds := {kind for kind, _ in wanted} - self._kinds.keys():
             self._kinds |= {kind: Precedents(self._dismissal) for kind in kinds}
             for precedent in self._labelled_among(connection, patterns.c.kind, kinds):
                 self._kinds[precedent.pattern.kind].put(precedent)
-        for commands in chunks({name for _, name in wanted if name} - self._commands.keys()):
+        if commands := {name for _, name in wanted if name} - self._commands.keys():
             self._commands |= {command: [] for command in commands}
             for precedent in self._labelled_among(connection, patterns.c.command, commands):
                 self._commands[precedent.pattern.command].insert(0, precedent)
 
     def _labelled_among(
-        self, connection: Connection, column: ColumnElement[str], names: list[str]
+        self, connection: Connection, column: ColumnElement[str], names: set[str]
     ) -> Iterator[Precedent]:
         return (
-            self._load(connection, column.in_(names))
+            self._load(connection, among(column, names))
             if self.version and self.version[1]
             else iter(())
         )

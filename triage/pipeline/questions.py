@@ -15,7 +15,7 @@ from triage.domain.rule import book_of, facts_of
 from triage.pipeline.entities import entities
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.related import Seen, find_related
-from triage.store import Database, rows_of
+from triage.store import Database, among, rows_of
 from triage.store.cases import load_cases
 from triage.store.rules import current_rules
 from triage.store.tables import IS_PRECEDENT, decisions, labels
@@ -57,7 +57,7 @@ class Briefing:
         with self._database.reading() as connection:
             cases = load_cases(connection, list(precedents))
             found = rows_of(
-                connection, query.where(decisions.c.case_pk.in_(precedents), IS_PRECEDENT)
+                connection, query.where(among(decisions.c.case_pk, precedents), IS_PRECEDENT)
             )
         given = {row.case_pk: row for row in found}
         return [

@@ -11,12 +11,19 @@ from sqlalchemy import Connection, func, select
 
 from memory.calibration import Calibration, calibrate
 from memory.recurrence import AMPLE, Recalled
+from memory.tokens import SORT_SHIFT
 from triage.domain.config import Config
 from triage.domain.evidence import NOTHING_RECALLED
 from triage.domain.label import verdicts_given
-from triage.pipeline.precedents import LABELLED, PrecedentCache, load_patterns, load_precedents
+from triage.pipeline.precedents import (
+    LABELLED,
+    PrecedentCache,
+    load_patterns,
+    load_precedents,
+    pattern_from,
+)
 from triage.pipeline.rules_in_force import RulesInForce
-from triage.store import Row, count_up, load_state, rows_of, set_state, update_each
+from triage.store import Row, among, count_up, load_state, rows_of, set_state, update_each
 from triage.store.backlog import Priority, Step, mark_cases, mark_cases_by, mark_patterns
 from triage.store.labels import label_histories, newest_label
 from triage.store.tables import (
@@ -66,10 +73,10 @@ def recall_patterns(
     priority: int,
 ) -> None:
     """Recall these anew, and mark the cases of those that come out otherwise."""
-    connection.execute(due_patterns.delete().where(due_patterns.c.pattern.in_(keys)))
+    connection.execute(due_patterns.delete().where(among(due_patterns.c.pattern, keys)))
     query = select(*recalls.c["pattern", "kind", "secure", "recalled"], patterns.c.command)
     query = query.join(patterns, patterns.c.key == recalls.c.pattern)
-    rows = rows_of(connection, query.where(recalls.c.pattern.in_(keys), _UNLABELLED))
+    rows = rows_of(connection, query.where(among(recalls.c.pattern, keys), _UNLABELLED))
     cache.update(connection, config.task.dismissal)
     cache.need(connection, {(row.kind, row.command) for row in rows})
     wanted = load_patterns(
@@ -102,7 +109,7 @@ def take_up_labels(
         .add_columns(*patterns.c["kind", "command"])
         .join_from(decisions, groups, groups.c.key == decisions.c.group_key)
         .join(patterns, patterns.c.key == decisions.c.pattern)
-        .where(decisions.c.case_pk.in_(case_pks)),
+        .where(among(decisions.c.case_pk, case_pks)),
     )
     histories, newest = label_histories(connection, case_pks), newest_label(connection)
     changes = {
@@ -154,7 +161,7 @@ def _mark_kinds(
 ) -> None:
     """A label bears on its whole kind, but for the patterns that it only confirms once more."""
     forms = defaultdict(list)
-    query = select(*recalls.c["kind", "secure"]).where(recalls.c.kind.in_(new_labels)).distinct()
+    query = select(*recalls.c["kind", "secure"]).where(among(recalls.c.kind, new_labels)).distinct()
     for kind, secure in rows_of(connection, query.where(recalls.c.secure.is_not(None))):
         verdict, rules_seen, familiar = orjson.loads(secure)
         if verdicts[kind] == {verdict} and all(
@@ -164,7 +171,7 @@ def _mark_kinds(
             for label in new_labels[kind]
         ):
             forms[kind].append(secure)
-    mark_patterns(connection, recalls.c.kind.in_(new_labels.keys() - forms.keys()))
+    mark_patterns(connection, among(recalls.c.kind, new_labels.keys() - forms.keys()))
     for kind, confirmed in forms.items():
         others = recalls.c.secure.is_(None) | recalls.c.secure.not_in(confirmed)
         mark_patterns(connection, recalls.c.kind == kind, others)
@@ -172,13 +179,13 @@ def _mark_kinds(
 
 def _mark_near(connection: Connection, rows: Sequence[Row], ruled: set[str]) -> None:
     if commands := {row.command for row in rows} - {None}:
-        theirs = select(patterns.c.key).where(patterns.c.command.in_(commands))
+        theirs = select(patterns.c.key).where(among(patterns.c.command, commands))
         mark_patterns(connection, recalls.c.pattern.in_(theirs))
     head = select(groups.c.pattern).join(opinions, opinions.c.group_key == groups.c.key)
     due = select(due_patterns.c.pattern).where(due_patterns.c.pattern == groups.c.pattern).exists()
     near = {row.pattern for row in rows}
     near.update(connection.scalars(head.where(opinions.c.rank < QUEUE_HEAD, due)))
-    mark_patterns(connection, recalls.c.pattern.in_(near), priority=Priority.NEAR)
+    mark_patterns(connection, among(recalls.c.pattern, near), priority=Priority.NEAR)
     mark_cases_by(connection, Step.DECIDE, "pattern", ruled, Priority.NEAR)
 
 
@@ -213,9 +220,20 @@ def review_calibration(connection: Connection, config: Config) -> None:
     before = Calibration(**state.calibration or {})
     set_state(connection, calibration=vars(now), calibrated_on=stamp)
     told = recalls.c.recalled.is_not(None)
-    if list(now.incidental) != list(before.incidental):
-        mark_patterns(connection, told)
+    if sorts := {*now.incidental} ^ {*before.incidental}:
+        kinds = _kinds_with(connection, sorts, config.task.dismissal)
+        mark_patterns(connection, told, among(recalls.c.kind, kinds))
     if now.labels_needed != before.labels_needed:
         mark_cases(
             connection, Step.DECIDE, decisions.c.pattern.in_(select(recalls.c.pattern).where(told))
         )
+
+
+def _kinds_with(connection: Connection, sorts: set[int], dismissal: str) -> set[str]:
+    """Those whose dismissed cases have a token of these sorts. No other can rest on one."""
+    query = LABELLED.where(decisions.c.label_pk > 0, decisions.c.precedent == dismissal)
+    return {
+        pattern.kind
+        for pattern in map(pattern_from, connection.execute(query))
+        if not sorts.isdisjoint((pattern.tokens >> SORT_SHIFT).tolist())
+    }

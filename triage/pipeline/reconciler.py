@@ -17,6 +17,7 @@ from triage.pipeline.related import review_ubiquity
 from triage.pipeline.rules_in_force import RulesInForce
 from triage.pipeline.settings import stored_settings
 from triage.pipeline.trust import review_trust
+from triage.store import among
 from triage.store.backlog import Priority, Step, mark_patterns
 from triage.store.changes import any_change, take_changes
 from triage.store.tables import decisions, due_cases, due_patterns, labels, recalls
@@ -90,7 +91,7 @@ class Reconciler:
         )
         if step == Step.PATTERN:
             keys = give_patterns(connection, config, rules, pks)
-            mark_patterns(connection, recalls.c.pattern.in_(keys))
+            mark_patterns(connection, among(recalls.c.pattern, keys))
             unfiled = select(due_cases.c.case_pk).where(
                 due_cases.c.priority.in_(list(map(int, Priority))), due_cases.c.step == step
             )
@@ -121,13 +122,13 @@ class Reconciler:
             )
             if keys := set(
                 connection.scalars(
-                    due.where(decisions.c.case_pk.in_(pks), decisions.c.label_pk.is_(None))
+                    due.where(among(decisions.c.case_pk, pks), decisions.c.label_pk.is_(None))
                 )
             ):
                 recall_patterns(connection, config, self._cache, keys, Priority.REST)
-        connection.execute(due_cases.delete().where(due_cases.c.case_pk.in_(pks)))
+        connection.execute(due_cases.delete().where(among(due_cases.c.case_pk, pks)))
         decide_cases(connection, config, rules, self._cache, pks)
-        checked = select(labels.c.pk).where(labels.c.case_pk.in_(pks), labels.c.panel > "")
+        checked = select(labels.c.pk).where(among(labels.c.case_pk, pks), labels.c.panel > "")
         # Only a label on what a machine had decided says anything about trust.
         if priority == Priority.ACTED_ON and any(connection.scalars(checked)):
             review_trust(connection, config)
@@ -135,7 +136,7 @@ class Reconciler:
 
     def _with_twins(self, connection: Connection, pks: list[int]) -> list[int]:
         """Twins share their votes, which are then loaded once."""
-        theirs = select(decisions.c.group_key).where(decisions.c.case_pk.in_(pks))
+        theirs = select(decisions.c.group_key).where(among(decisions.c.case_pk, pks))
         twins = select(due_cases.c.case_pk).join(
             decisions, decisions.c.case_pk == due_cases.c.case_pk
         )

@@ -15,7 +15,7 @@ from triage.committee.identity import recorded_panel
 from triage.domain.errors import InputError
 from triage.domain.fields import ID_NAMES, find_key, storable
 from triage.domain.task import Task
-from triage.store import Database, Row, chunks, insert, update_each
+from triage.store import Database, Row, among, chunks, insert, update_each
 from triage.store.changes import record_change
 from triage.store.tables import ballots, votes
 from triage.store.votes import latest_votes
@@ -160,7 +160,7 @@ def _store(
 ) -> dict[int, Row]:
     """Add the votes that are new or changed, and return the ballots by pk."""
     now, keys = datetime.now(UTC), [key for key, _ in cast]
-    query = select(*ballots.c["key", "pk", "case_pk", "panel"]).where(ballots.c.key.in_(keys))
+    query = select(*ballots.c["key", "pk", "case_pk", "panel"]).where(among(ballots.c.key, keys))
     before = {row.key: row.pk for row in connection.execute(query)}
     columns = tuple(votes.c["ballot_pk", "seat", "verdict", "rationale"])
     stored = latest_votes(connection, before.values(), columns)

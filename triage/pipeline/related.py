@@ -5,7 +5,7 @@ many alerts an entity has.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from math import inf, nextafter
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
 
 from triage.domain.related import Related
-from triage.store import Row, chunks, load_state, rows_of, set_state, upsert
+from triage.store import Row, among, load_state, rows_of, set_state, upsert
 from triage.store.backlog import Step, mark_cases
 from triage.store.tables import decisions, mentions, patterns, sightings
 
@@ -44,13 +44,8 @@ def _around(places: Iterable[_Place]) -> set[_Place]:
 
 def _at(
     connection: Connection, query: Select[*tuple[Any, ...]], places: set[_Place]
-) -> Iterator[Row]:
-    """A query's rows, which begin with a slot and an entity, for these places only."""
-    for chunk in chunks(sorted(places), 300):
-        slots, names = map(set, zip(*chunk, strict=True))
-        found = query.where(sightings.c.slot.in_(slots), sightings.c.entity.in_(names))
-        wanted = set(chunk)
-        yield from (row for row in rows_of(connection, found) if row[:2] in wanted)
+) -> Sequence[Row]:
+    return rows_of(connection, query.where(among((sightings.c.slot, sightings.c.entity), places)))
 
 
 def _crowds(connection: Connection, places: set[_Place]) -> dict[_Place, int]:
@@ -69,7 +64,7 @@ def record_sightings(
     One more kind in a crowd changes nothing, unless a rule needs the `exact` list.
     """
     places = {(int(case.moment // window), name) for case in cases for name in case.entities}
-    query = select(sightings).where(sightings.c.kind.in_({case.kind for case in cases}))
+    query = select(sightings).where(among(sightings.c.kind, {case.kind for case in cases}))
     spans = {row[:3]: row._asdict() for row in _at(connection, query, places)}
     changed: dict[tuple[int, str, str], dict[str, Any]] = {}
     affected: set[_Place] = set()
@@ -97,13 +92,14 @@ def record_sightings(
     affected -= dict(before.items() & _crowds(connection, set(before)).items()).keys()
     named = select(mentions.c.pattern).where(mentions.c.pattern == decisions.c.pattern)
     for first, last in _runs({slot for slot, _ in affected}):
-        for names in chunks({name for slot, name in affected if first <= slot <= last}):
-            mark_cases(
-                connection,
-                Step.GROUP,
-                _grouped_between(first, last, window),
-                named.where(mentions.c.entity.in_(names)).exists(),
-            )
+        mark_cases(
+            connection,
+            Step.GROUP,
+            _grouped_between(first, last, window),
+            named.where(
+                among(mentions.c.entity, {name for slot, name in affected if first <= slot <= last})
+            ).exists(),
+        )
 
 
 def _grouped_between(first: int, last: int, window: float) -> ColumnElement[bool]:
@@ -191,7 +187,9 @@ def review_ubiquity(connection: Connection) -> None:
             .having(or_(*common))
         )
     )
-    named = select(mentions.c.pattern).where(mentions.c.entity.in_(now ^ _ubiquitous(connection)))
+    named = select(mentions.c.pattern).where(
+        among(mentions.c.entity, now ^ _ubiquitous(connection))
+    )
     mark_cases(connection, Step.GROUP, decisions.c.pattern.in_(named))
     set_state(connection, ubiquitous=sorted(now), ubiquity_counted=counted)
 
@@ -199,11 +197,11 @@ def review_ubiquity(connection: Connection) -> None:
 def pattern_facts(connection: Connection, keys: set[str]) -> dict[str, Seen]:
     names = defaultdict(list)
     for pattern, entity in connection.execute(
-        select(mentions).where(mentions.c.pattern.in_(keys))
+        select(mentions).where(among(mentions.c.pattern, keys))
     ).all():
         names[pattern].append(entity)
     query = select(patterns.c.key, patterns.c.kind, patterns.c.title).where(
-        patterns.c.key.in_(keys)
+        among(patterns.c.key, keys)
     )
     return {key: Seen(0, kind, title, names[key]) for key, kind, title in connection.execute(query)}
 

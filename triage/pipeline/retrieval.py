@@ -15,7 +15,7 @@ from triage.domain.config import Config
 from triage.domain.errors import TriageError
 from triage.domain.progress import Progress, silent
 from triage.pipeline.precedents import PrecedentCache, load_patterns
-from triage.store import Database, Row, chunks, rows_of, update_each
+from triage.store import Database, Row, among, chunks, rows_of, update_each
 from triage.store.labels import newest_label
 from triage.store.tables import gists, patterns
 
@@ -52,8 +52,7 @@ class Retrieval:
         query = query.join_from(patterns, gists, gists.c.key == patterns.c.gist_key)
         query = query.where(gists.c.vector.is_(None) if missing else gists.c.vector.is_not(None))
         with self._database.reading() as connection:
-            for chunk in chunks(keys):
-                yield from rows_of(connection, query.where(patterns.c.key.in_(chunk)))
+            yield from rows_of(connection, query.where(among(patterns.c.key, keys)))
 
     def embed_missing(
         self, keys: Collection[str], progress: Progress = silent, store: bool = True

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from sqlalchemy import Connection, Table, func, select
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.store import Row, insert
 from triage.store.tables import decisions, draws
 

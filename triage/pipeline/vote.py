@@ -21,7 +21,7 @@ from triage.pipeline.polls import Subject, polls_for
 from triage.pipeline.questions import Briefing
 from triage.pipeline.recorded_votes import Recorded, store_recorded
 from triage.pipeline.trust import use_panel
-from triage.store import chunks, rows_of, set_state
+from triage.store import among, chunks, rows_of, set_state
 from triage.store.cases import find_cases
 from triage.store.tables import ballots, decisions, groups, votes
 from triage.store.votes import Round, load_rounds
@@ -83,14 +83,14 @@ def consult_committee(
     *,
     revote: bool = False,
     dry_run: bool = False,
-    among: Collection[str] | None = None,
+    only: Collection[str] | None = None,
 ) -> None:
-    """`among` keeps it to some groups: a batch, beside which workers may be voting on others."""
-    scope = true() if among is None else decisions.c.group_key.in_(among)
+    """`only` keeps it to some groups: a batch, beside which workers may be voting on others."""
+    scope = true() if only is None else among(decisions.c.group_key, only)
     with ExitStack() as stack:
         if not dry_run:
             pipeline.progress("Waiting for any other run", 0, None)
-            stack.enter_context(pipeline.database.voting(shared=among is not None))
+            stack.enter_context(pipeline.database.voting(shared=only is not None))
         _hold_rounds(pipeline, runner, scope, revote, dry_run)
     if runner.work.stopped or (runner.work.calls and not dry_run):
         with pipeline.database.writing() as connection:
@@ -174,7 +174,9 @@ def find_subjects(
             }
             found = {
                 pk: rest
-                for pk, *rest in rows_of(connection, facts.where(decisions.c.case_pk.in_(chosen)))
+                for pk, *rest in rows_of(
+                    connection, facts.where(among(decisions.c.case_pk, chosen))
+                )
             }
             for pk, row in chosen.items():
                 pattern, moment, related = found[pk]

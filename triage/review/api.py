@@ -18,7 +18,7 @@ from triage.review import claiming
 from triage.review.escalations import IS_OPEN, Escalation, is_in, list_escalations
 from triage.review.queue import QueueItem, members_of
 from triage.review.searching import Filter, newest
-from triage.store import chunks, load_state, rows_of
+from triage.store import among, load_state, rows_of
 from triage.store.cases import OTHER_REVISIONS, find_cases, names_a_revision
 from triage.store.decisions import load_decisions
 from triage.store.labels import record_actions
@@ -81,7 +81,7 @@ class Review:
         """
         verdict, analyst = self._pipeline.config.task.verdict(verdict), acting(analyst)
         with watching() as moved, self._pipeline.changing() as connection:
-            pks = _find(connection, ids)
+            pks = list(_find(connection, ids).values())
             new = [NewLabel(pk, verdict, analyst, reason, saw=saw) for pk in pks]
             stored = record_labels(self._pipeline, connection, new)
         with self._database.reading() as connection:
@@ -104,7 +104,7 @@ class Review:
     def undo(self, numbers: Sequence[int], *, analyst: str | None = None) -> None:
         """Withdraw labels, and what was learned from them. They stay on record."""
         with self._pipeline.changing() as connection:
-            query = select(labels).where(labels.c.pk.in_(numbers), LABEL_STANDS)
+            query = select(labels).where(among(labels.c.pk, numbers), LABEL_STANDS)
             for row in rows_of(connection, query):
                 undone = {row.case_pk: {"label_pk": row.pk}}
                 record_actions(connection, "undid", undone, analyst, f"the label {row.verdict}")
@@ -127,13 +127,12 @@ class Review:
 
     def unpark(self, ids: Sequence[str], *, analyst: str | None = None) -> None:
         with self._pipeline.changing() as connection:
-            for chunk in chunks(_find(connection, ids)):
-                query = select(decisions.c.case_pk).where(
-                    decisions.c.case_pk.in_(chunk), decisions.c.parked
-                )
-                record_actions(
-                    connection, "unparked", {pk: {} for pk in connection.scalars(query)}, analyst
-                )
+            query = select(decisions.c.case_pk).where(
+                among(decisions.c.case_pk, _find(connection, ids).values()), decisions.c.parked
+            )
+            record_actions(
+                connection, "unparked", {pk: {} for pk in connection.scalars(query)}, analyst
+            )
 
     def escalations(self, limit: int = 50) -> list[Escalation]:
         """Grouped by kind. `Workspace.escalations` has each case."""
@@ -151,43 +150,35 @@ class Review:
         """
         query = select(*decisions.c["case_pk", "verdict"]).where(IS_OPEN)
         with self._pipeline.changing() as connection:
-            if isinstance(which, Escalation):
-                parts = [is_in(which)]
-            else:
-                parts = [
-                    decisions.c.case_pk.in_(pks) for pks in chunks(_revisions(connection, which))
-                ]
-            seen = {
-                pk: {"subject": v}
-                for part in parts
-                for pk, v in rows_of(connection, query.where(part))
-            }
+            part = is_in(which) if isinstance(which, Escalation) else _revisions(connection, which)
+            seen = {pk: {"subject": v} for pk, v in rows_of(connection, query.where(part))}
             record_actions(connection, "acknowledged", seen, analyst)
         return len(seen)
 
     def unacknowledge(self, ids: Sequence[str], *, analyst: str | None = None) -> None:
         with self._pipeline.changing() as connection:
             record_actions(
-                connection, "unacknowledged", {pk: {} for pk in _find(connection, ids)}, analyst
+                connection,
+                "unacknowledged",
+                {pk: {} for pk in _find(connection, ids).values()},
+                analyst,
             )
 
 
-def _find(connection: Connection, ids: Sequence[str]) -> list[int]:
-    pks = []
-    for found in find_cases(connection, [ids] if isinstance(ids, str) else list(ids)).values():
+def _find(connection: Connection, ids: Sequence[str]) -> dict[str, int]:
+    pks = {}
+    for name, found in find_cases(connection, [ids] if isinstance(ids, str) else [*ids]).items():
         if isinstance(found, InputError):
             raise found
-        pks.append(found)
+        pks[name] = found
     return pks
 
 
-def _revisions(connection: Connection, ids: Sequence[str]) -> list[int]:
-    ids = [ids] if isinstance(ids, str) else ids
-    pks = set(_find(connection, ids))
-    for chunk in chunks(_find(connection, [name for name in ids if not names_a_revision(name)])):
-        others = rows_of(connection, OTHER_REVISIONS.where(cases.c.pk.in_(chunk)))
-        pks.update(row.other_pk for row in others)
-    return sorted(pks)
+def _revisions(connection: Connection, ids: Sequence[str]) -> ColumnElement[bool]:
+    found = _find(connection, ids)
+    plain = among(cases.c.pk, [pk for name, pk in found.items() if not names_a_revision(name)])
+    others = [row.other_pk for row in rows_of(connection, OTHER_REVISIONS.where(plain))]
+    return among(decisions.c.case_pk, [*found.values(), *others])
 
 
 def _is_in(item: QueueItem) -> ColumnElement[bool]:

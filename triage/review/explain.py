@@ -15,7 +15,7 @@ from triage.domain.rule import Rule
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
 from triage.pipeline.recall import recalled_from
-from triage.store import Row
+from triage.store import Row, among
 from triage.store.cases import OTHER_REVISIONS, find_case, load_cases
 from triage.store.decisions import load_decisions
 from triage.store.rules import all_versions, current_rules
@@ -192,13 +192,13 @@ def _votes(
     rows = connection.execute(
         select(votes, *ballots.c["follows", "rules", "precedents"])
         .join(ballots)
-        .where(votes.c.ballot_pk.in_(own) | votes.c.pk.in_(counted))
+        .where(votes.c.ballot_pk.in_(own) | among(votes.c.pk, counted))
         .order_by(ballots.c.pk, votes.c.member, votes.c.run, votes.c.pk)
     ).all()
     keys = {key for row in rows for key in (row.settings, row.prompt)}
     bodies = {
         t.key: orjson.loads(t.body)
-        for t in connection.execute(select(texts).where(texts.c.key.in_(keys)))
+        for t in connection.execute(select(texts).where(among(texts.c.key, keys)))
     }
     cited = load_decisions(connection, [pk for row in rows for pk, _, _ in row.precedents])
     found = {
@@ -240,7 +240,7 @@ def _precedents(
     query = select(labels).join(decisions, decisions.c.label_pk == labels.c.pk)
     with pipeline.database.reading() as connection:
         given = {
-            r.case_pk: r for r in connection.execute(query.where(decisions.c.case_pk.in_(found)))
+            r.case_pk: r for r in connection.execute(query.where(among(decisions.c.case_pk, found)))
         }
         decided, loaded = load_decisions(connection, [*given]), load_cases(connection, [*given])
     return [

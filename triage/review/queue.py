@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, select
 from triage.domain.decision import Decision, blinded
 from triage.domain.errors import InputError
 from triage.domain.outcome import Lane
-from triage.store import chunks
+from triage.store import among
 from triage.store.decisions import census, load_decisions
 from triage.store.tables import decisions, opinions
 
@@ -50,7 +50,7 @@ def waiting(lane: str, scan: bool = True) -> ColumnElement[bool]:
 
 
 def members_of(lane: str, items: Sequence[str]) -> ColumnElement[bool]:
-    return waiting(lane, scan=False) & decisions.c.item.in_(items)
+    return waiting(lane, scan=False) & among(decisions.c.item, items)
 
 
 def queue(
@@ -93,7 +93,7 @@ def _items(
         query.add_columns(item, head, *facts).group_by(item).order_by(order, head).limit(limit)
     ).all()
     members: dict[str, list[int]] = {row.item: [] for row in rows if row.cases > 1}
-    for names in chunks(members):
+    if names := list(members):
         place = func.row_number().over(partition_by=item, order_by=decisions.c.case_pk)
         inner = select().where(members_of(lane, names), *conditions)
         ranked = inner.add_columns(item, decisions.c.case_pk, place.label("place")).subquery()

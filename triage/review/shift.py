@@ -19,7 +19,8 @@ from triage.review.searching import Filter
 class HasReview(Protocol):
     """What a shift needs of a workspace."""
 
-    review: Review
+    @property
+    def review(self) -> Review: ...
 
     def decision(self, id: str) -> Decision: ...
 

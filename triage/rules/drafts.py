@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.committee.ballots import Poll
 from triage.committee.question import Question, Shown
 from triage.committee.runner import Runner

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, func, select
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.cases.records import Input, Rejection, name_of
 from triage.domain.case import UnknownCase
 from triage.domain.decision import Move
@@ -24,7 +24,7 @@ from triage.rules.drafts import Draft, draft_rules, reword
 from triage.rules.feedback_rows import FeedbackRow, read_feedback
 from triage.rules.revoting import Approve
 from triage.rules.saving import Saved, save_rules
-from triage.store import chunks
+from triage.store import among
 from triage.store.cases import find_cases, names_a_revision
 from triage.store.changes import record_change
 from triage.store.labels import imported_on_other_revisions
@@ -225,8 +225,7 @@ class Feedback:
                 if isinstance(pk := found[row.id], int)
             }
             record_labels(self._pipeline, connection, list(due.values()))
-            for pks in chunks(due):
-                connection.execute(held_labels.delete().where(held_labels.c.pk.in_(pks)))
+            connection.execute(held_labels.delete().where(among(held_labels.c.pk, due)))
 
     def history(self) -> list[PastImport]:
         query = select(*imports.c["number", "file", "analyst", "made_at", "undone_by"]).order_by(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection, select
 
 from memory import semantic
-from memory.pattern import digest
+from memory.digest import digest
 from triage.committee.ballots import Poll, look_up
 from triage.committee.runner import Runner, Work
 from triage.domain.errors import TriageError

@@ -10,7 +10,7 @@ from triage.domain.config import Config
 from triage.domain.decision import Move, grouped
 from triage.domain.rule import Rule
 from triage.pipeline.rules_in_force import scan
-from triage.store import chunks, rows_of, upsert
+from triage.store import among, rows_of, upsert
 from triage.store.cases import find_cases
 from triage.store.tables import cases, decisions, groups, labels, rule_tests
 from triage.store.votes import load_rounds
@@ -69,8 +69,7 @@ def check_rule(connection: Connection, config: Config, rule: Rule, known: Iterab
     if trial.acts_through_prompt:
         trial.dismissed_attacks = _known_dismissals(connection, config, rule)
     else:
-        for chunk in chunks(matched):
-            _compare_cases(connection, config, trial, chunk, others)
+        _compare_cases(connection, config, trial, matched, others)
     trial.conflicts = sorted(set(trial.conflicts))
     return trial
 
@@ -92,11 +91,13 @@ def _compare_cases(
     others: Mapping[int, Rule],
 ) -> None:
     order, ruled = config.task.verdicts.index, trial.rule.verdict or ""
-    among = select().select_from(decisions).where(decisions.c.case_pk.in_(case_pks))
-    matching = among.add_columns(groups.c.rules).join(groups, groups.c.key == decisions.c.group_key)
+    chosen = select().select_from(decisions).where(among(decisions.c.case_pk, case_pks))
+    matching = chosen.add_columns(groups.c.rules).join(
+        groups, groups.c.key == decisions.c.group_key
+    )
     numbers = others.keys() & {n for found in connection.scalars(matching) for n in found}
     trial.conflicts += [n for n in numbers if others[n].verdict not in (None, ruled)]
-    query = among.add_columns(
+    query = chosen.add_columns(
         cases.c.id, *decisions.c["group_key", "verdict"], labels.c.machine_verdict
     )
     query = query.join(cases).join(labels, labels.c.pk == decisions.c.label_pk).order_by(cases.c.pk)
@@ -137,13 +138,4 @@ def _known_dismissals(connection: Connection, config: Config, rule: Rule) -> lis
         .join(decisions)
         .where(decisions.c.label_pk.is_not(None), decisions.c.verdict != rule.verdict)
     )
-    return sorted(
-        {
-            *tested,
-            *(
-                i
-                for part in chunks(pks)
-                for i in connection.scalars(attacks.where(cases.c.pk.in_(part)))
-            ),
-        }
-    )
+    return sorted({*tested, *connection.scalars(attacks.where(among(cases.c.pk, pks)))})

@@ -43,7 +43,7 @@ def vote_on(workspace: Workspace, groups: Collection[str]) -> bool:
         if seconds_since_a_stop(connection) < _PAUSE_AFTER_STOP:
             return False
     runner = workspace.pipeline.runner()
-    vote.consult_committee(workspace.pipeline, runner, among=groups)
+    vote.consult_committee(workspace.pipeline, runner, only=groups)
     return not runner.work.stopped
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, case, literal, or_, select
 
-from triage.store.rows import chunks
+from triage.store.rows import among
 from triage.store.tables import decisions, due_cases, due_patterns, recalls
 
 
@@ -47,8 +47,8 @@ def mark_cases_by(
     values: Iterable[Any],
     priority: int = Priority.REST,
 ) -> None:
-    for chunk in chunks(values, 5000):
-        mark_cases(connection, step, decisions.c[column].in_(chunk), priority=priority)
+    if listed := list(values):
+        mark_cases(connection, step, among(decisions.c[column], listed), priority=priority)
 
 
 def mark_patterns(

@@ -6,7 +6,8 @@ from sqlalchemy import ColumnElement, Connection, or_, select
 from triage.domain.case import Case, UnknownCase
 from triage.domain.errors import InputError
 from triage.domain.fields import storable
-from triage.store import Row, chunks
+from triage.store import Row
+from triage.store.rows import among
 from triage.store.tables import cases
 
 CASE_COLUMNS = [column for column in cases.c if column.name not in ("original", "added_at")]
@@ -22,8 +23,7 @@ def case_from(row: Row) -> Case:
 def load_cases(connection: Connection, pks: list[int]) -> dict[int, Case]:
     return {
         row.pk: case_from(row)
-        for chunk in chunks(pks)
-        for row in connection.execute(select(*CASE_COLUMNS).where(cases.c.pk.in_(chunk)))
+        for row in connection.execute(select(*CASE_COLUMNS).where(among(cases.c.pk, pks)))
     }
 
 
@@ -38,10 +38,13 @@ def find_case(connection: Connection, name: str) -> int:
 def find_cases(connection: Connection, names: list[str]) -> dict[str, int | InputError]:
     readings = {name: _readings(storable(name)) for name in names}
     rows: dict[str, list[Row]] = {}
-    for chunk in chunks({case_id for ways in readings.values() for _, case_id, _ in ways}):
-        query = select(cases.c.pk, cases.c.id, cases.c.source, cases.c.revision)
-        for row in connection.execute(query.where(cases.c.id.in_(chunk))):
-            rows.setdefault(row.id, []).append(row)
+    query = select(cases.c.pk, cases.c.id, cases.c.source, cases.c.revision)
+    for row in connection.execute(
+        query.where(
+            among(cases.c.id, {case_id for ways in readings.values() for _, case_id, _ in ways})
+        )
+    ):
+        rows.setdefault(row.id, []).append(row)
     return {name: _choose(name, ways, rows) for name, ways in readings.items()}
 
 

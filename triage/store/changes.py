@@ -1,11 +1,13 @@
 """Whatever changes the evidence writes one record here, in the same transaction."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, select
 
+from triage.store.database import Database
 from triage.store.rows import Row, insert
 from triage.store.tables import changes
 
@@ -50,3 +52,15 @@ def take_changes(connection: Connection) -> list[Row]:
 def any_change(connection: Connection, timed: bool = False) -> bool:
     query = select(changes.c.pk).where(_DUE, *[changes.c.due.is_not(None)] * timed).limit(1)
     return connection.scalar(query, {"now": time.time()}) is not None
+
+
+@contextmanager
+def reading_current(database: Database, catch_up: Callable[[], None]) -> Iterator[Connection]:
+    """A rule can expire while nothing is written, and must not be seen to go on deciding."""
+    with database.reading() as connection:
+        if not any_change(connection, timed=True):
+            yield connection
+            return
+    catch_up()
+    with database.reading() as connection:
+        yield connection

@@ -126,6 +126,8 @@ class Database:
 
     def others_wait(self, connection: Connection) -> bool:
         """Whether another writer waits for this transaction to end."""
+        if self.rehearsing:
+            return False
         if not self.sqlite:
             waiters = f"SELECT 1 FROM pg_locks WHERE objid = {_WRITE_LOCK} AND NOT granted"
             return connection.exec_driver_sql(waiters).first() is not None
@@ -220,7 +222,10 @@ def _configure_sqlite(durable: bool, connection: Any, _record: Any) -> None:
     connection.isolation_level = None
     for pragma in (
         f"busy_timeout={_BUSY_MILLISECONDS}",
+        "page_size=8192",
         "journal_mode=WAL",
+        "wal_autocheckpoint=16384",
+        "journal_size_limit=134217728",
         f"synchronous={'FULL' if durable else 'NORMAL'}",
         "foreign_keys=ON",
         "cache_size=-65536",

@@ -12,8 +12,9 @@ from triage.domain.case import headline, reference
 from triage.domain.decision import Decision
 from triage.domain.outcome import Code
 from triage.domain.source import SEVERITIES
-from triage.store import Row, chunks, count_up, insert
+from triage.store import Row, count_up, insert
 from triage.store.changes import record_change
+from triage.store.rows import among
 from triage.store.tables import cases, decisions
 
 
@@ -63,8 +64,7 @@ def _decision(row: Row) -> Decision:
 def load_decisions(connection: Connection, pks: list[int]) -> dict[int, Decision]:
     return {
         row.pk: _decision(row)
-        for chunk in chunks(pks)
-        for row in connection.execute(_DECISIONS.where(cases.c.pk.in_(chunk)))
+        for row in connection.execute(_DECISIONS.where(among(cases.c.pk, pks)))
     }
 
 

@@ -11,7 +11,12 @@ BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
 JSON_OR_NULL: Any = JSON(none_as_null=True)
 
 
-class CaseRow(SQLModel, table=True):
+class _Row(SQLModel):
+    # Rows are never validated, and building their validators would slow every command.
+    model_config = {"defer_build": True}
+
+
+class CaseRow(_Row, table=True):
     """One revision of a case."""
 
     __tablename__ = "cases"
@@ -33,7 +38,7 @@ class CaseRow(SQLModel, table=True):
     )
 
 
-class TextRow(SQLModel, table=True):
+class TextRow(_Row, table=True):
     """Prompts and settings, stored once however many votes share them."""
 
     __tablename__ = "texts"
@@ -42,7 +47,7 @@ class TextRow(SQLModel, table=True):
     body: str
 
 
-class BallotRow(SQLModel, table=True):
+class BallotRow(_Row, table=True):
     """One question put to the committee."""
 
     __tablename__ = "ballots"
@@ -65,7 +70,7 @@ class BallotRow(SQLModel, table=True):
     opened_at: datetime
 
 
-class VoteRow(SQLModel, table=True):
+class VoteRow(_Row, table=True):
     __tablename__ = "votes"
 
     pk: int = Field(primary_key=True, sa_type=BIG)
@@ -88,7 +93,7 @@ class VoteRow(SQLModel, table=True):
     cast_at: datetime
 
 
-class LabelRow(SQLModel, table=True):
+class LabelRow(_Row, table=True):
     __tablename__ = "labels"
 
     pk: int = Field(primary_key=True, sa_type=BIG)
@@ -106,7 +111,7 @@ class LabelRow(SQLModel, table=True):
     given_at: datetime
 
 
-class ActionRow(SQLModel, table=True):
+class ActionRow(_Row, table=True):
     """What analysts do besides labelling: park, acknowledge, take either back, or undo a label."""
 
     __tablename__ = "actions"
@@ -122,7 +127,7 @@ class ActionRow(SQLModel, table=True):
     done_at: datetime
 
 
-class ClaimRow(SQLModel, table=True):
+class ClaimRow(_Row, table=True):
     """The queue item that is on an analyst's screen, so that others get another."""
 
     __tablename__ = "claims"
@@ -132,7 +137,7 @@ class ClaimRow(SQLModel, table=True):
     until: float
 
 
-class TokenRow(SQLModel, table=True):
+class TokenRow(_Row, table=True):
     __tablename__ = "tokens"
 
     hash: str = Field(primary_key=True)
@@ -142,7 +147,7 @@ class TokenRow(SQLModel, table=True):
     revoked_at: datetime | None
 
 
-class FeedbackImport(SQLModel, table=True):
+class FeedbackImport(_Row, table=True):
     """Undoing one withdraws its labels, which stay on record."""
 
     __tablename__ = "imports"
@@ -156,7 +161,7 @@ class FeedbackImport(SQLModel, table=True):
     undone_at: datetime | None
 
 
-class HeldLabel(SQLModel, table=True):
+class HeldLabel(_Row, table=True):
     """Feedback on a case that has not been added yet."""
 
     __tablename__ = "held_labels"
@@ -169,7 +174,7 @@ class HeldLabel(SQLModel, table=True):
     reason: str
 
 
-class RuleVersion(SQLModel, table=True):
+class RuleVersion(_Row, table=True):
     __tablename__ = "rule_versions"
 
     id: int = Field(primary_key=True)
@@ -188,7 +193,7 @@ class RuleVersion(SQLModel, table=True):
     written_at: datetime
 
 
-class EvaluationRow(SQLModel, table=True):
+class EvaluationRow(_Row, table=True):
     __tablename__ = "evaluations"
 
     number: int = Field(primary_key=True)
@@ -199,14 +204,14 @@ class EvaluationRow(SQLModel, table=True):
     made_at: datetime
 
 
-class CallCount(SQLModel, table=True):
+class CallCount(_Row, table=True):
     __tablename__ = "call_counts"
 
     day: str = Field(primary_key=True)
     calls: int = Field(sa_type=BIG)
 
 
-class DrawRow(SQLModel, table=True):
+class DrawRow(_Row, table=True):
     """A case that has won a place among its day's spot checks."""
 
     __tablename__ = "draws"
@@ -215,7 +220,7 @@ class DrawRow(SQLModel, table=True):
     day: str = Field(index=True)
 
 
-class EscalationRow(SQLModel, table=True):
+class EscalationRow(_Row, table=True):
     """A case that a machine has announced as an attack."""
 
     __tablename__ = "escalations"
@@ -225,7 +230,7 @@ class EscalationRow(SQLModel, table=True):
     grounds: str = Field(index=True, description="the labels and rules whose undoing ends it")
 
 
-class ChangeRow(SQLModel, table=True):
+class ChangeRow(_Row, table=True):
     """A change to the evidence, until the reconciler has worked out what it bears on."""
 
     __tablename__ = "changes"
@@ -236,7 +241,7 @@ class ChangeRow(SQLModel, table=True):
     due: float | None = Field(description="when it takes effect, as an expiry does")
 
 
-class RuleTestRow(SQLModel, table=True):
+class RuleTestRow(_Row, table=True):
     """What a test with models found, so that activation needs no second one."""
 
     __tablename__ = "rule_tests"
@@ -245,7 +250,7 @@ class RuleTestRow(SQLModel, table=True):
     dismissed: list[str] = Field(sa_type=JSON)
 
 
-class PaceRow(SQLModel, table=True):
+class PaceRow(_Row, table=True):
     """When a member may next be called, by any process."""
 
     __tablename__ = "paces"
@@ -255,7 +260,7 @@ class PaceRow(SQLModel, table=True):
     pause: float | None
 
 
-class SplitRecordRow(SQLModel, table=True):
+class SplitRecordRow(_Row, table=True):
     """How often a committee's votes split late, for early stopping."""
 
     __tablename__ = "split_records"
@@ -264,7 +269,7 @@ class SplitRecordRow(SQLModel, table=True):
     record: dict[str, Any] = Field(sa_type=JSON)
 
 
-class StateRow(SQLModel, table=True):
+class StateRow(_Row, table=True):
     """The one row of what holds for the whole workspace. A column is null until it is first set."""
 
     __tablename__ = "state"

@@ -12,7 +12,7 @@ from triage.domain.label import StoredLabel
 from triage.domain.people import acting
 from triage.store.cases import OTHER_REVISIONS
 from triage.store.changes import record_change
-from triage.store.rows import Row, chunks, insert, rows_of
+from triage.store.rows import Row, among, insert, rows_of
 from triage.store.tables import LABEL_STANDS, actions, cases, decisions, labels
 
 Deed = Literal["parked", "unparked", "acknowledged", "unacknowledged", "undid"]
@@ -24,9 +24,8 @@ def label_histories(
     """The labels that have not been undone, oldest first."""
     found = defaultdict(list)
     query = select(labels).where(LABEL_STANDS).order_by(labels.c.pk)
-    for chunk in chunks(case_pks):
-        for row in connection.execute(query.where(labels.c.case_pk.in_(chunk))).mappings():
-            found[row["case_pk"]].append(dict(row))
+    for row in connection.execute(query.where(among(labels.c.case_pk, case_pks))).mappings():
+        found[row["case_pk"]].append(dict(row))
     return found
 
 
@@ -61,7 +60,7 @@ def standing_actions(
     query = select(*actions.c["case_pk", "sort", "subject", "related"]).order_by(actions.c.pk)
     parked: dict[int, Row] = {}
     acknowledged: dict[int, list[Row]] = defaultdict(list)
-    for row in connection.execute(query.where(actions.c.case_pk.in_(case_pks))):
+    for row in connection.execute(query.where(among(actions.c.case_pk, case_pks))):
         if row.sort == "parked":
             parked[row.case_pk] = row
         elif row.sort == "unparked":
@@ -84,6 +83,5 @@ def imported_on_other_revisions(
     )
     return {
         (row.pk, row.verdict)
-        for chunk in chunks(case_pks)
-        for row in rows_of(connection, query.where(cases.c.pk.in_(chunk)))
+        for row in rows_of(connection, query.where(among(cases.c.pk, case_pks)))
     }

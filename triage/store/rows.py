@@ -7,7 +7,10 @@ from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy
-from sqlalchemy import JSON, Connection, Table
+from sqlalchemy import JSON, ColumnElement, Connection, Table, literal, tuple_
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 T = TypeVar("T")
 Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
@@ -18,6 +21,36 @@ def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk
+
+
+def among(
+    columns: ColumnElement[Any] | tuple[ColumnElement[Any], ...], values: Iterable[Any]
+) -> ColumnElement[bool]:
+    """`IN` for any number of values, or of tuples. They are sent as one JSON array."""
+    parts = columns if isinstance(columns, tuple) else (columns,)
+    items = _Items(literal(list(values), JSON()), *parts)
+    return (tuple_(*parts) if parts[1:] else parts[0]).bool_op("IN")(items)
+
+
+class _Items(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_Items, "sqlite")
+def _sqlite_items(items: _Items, compiler: SQLCompiler, **options: Any) -> str:
+    array, *columns = items.clauses
+    parts = [f"json_extract(value, '$[{place}]')" for place in range(len(columns))]
+    listed = ", ".join(parts) if columns[1:] else "value"
+    return f"(SELECT {listed} FROM json_each({compiler.process(array, **options)}))"
+
+
+@compiles(_Items, "postgresql")
+def _postgresql_items(items: _Items, compiler: SQLCompiler, **options: Any) -> str:
+    array, *columns = items.clauses
+    parts = [f"value ->> {n}" for n in range(len(columns))] if columns[1:] else ["value #>> '{}'"]
+    sorts = (column.type.compile(compiler.dialect) for column in columns)
+    listed = ", ".join(map("CAST({} AS {})".format, parts, sorts))
+    return f"(SELECT {listed} FROM json_array_elements({compiler.process(array, **options)}))"
 
 
 def rows_of(connection: Connection, query: sqlalchemy.Executable) -> Sequence[Any]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, func, select
 
-from memory.pattern import digest
+from memory.digest import digest
 from triage.domain.errors import InputError
 from triage.domain.rule import Rule
 from triage.store import Row

@@ -9,7 +9,8 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from triage.domain.vote import Tally
-from triage.store import Row, chunks
+from triage.store import Row
+from triage.store.rows import among
 from triage.store.tables import ballots, decisions, votes
 
 
@@ -49,11 +50,10 @@ def latest_votes(
             )
         )
     )
-    for chunk in chunks(ballot_pks):
-        for vote in connection.execute(
-            query.where(votes.c.ballot_pk.in_(chunk)).order_by(votes.c.pk)
-        ):
-            found[vote.ballot_pk][vote.seat] = vote
+    for vote in connection.execute(
+        query.where(among(votes.c.ballot_pk, ballot_pks)).order_by(votes.c.pk)
+    ):
+        found[vote.ballot_pk][vote.seat] = vote
     return found
 
 
@@ -62,12 +62,11 @@ def load_rounds(connection: Connection, group_keys: Collection[str]) -> dict[str
     query = select(decisions.c.group_key, ballots).join(
         ballots, ballots.c.case_pk == decisions.c.case_pk
     )
-    for chunk in chunks(group_keys):
-        newest_first = query.where(decisions.c.group_key.in_(chunk)).order_by(
-            ballots.c.opened_at.desc()
-        )
-        for ballot in connection.execute(newest_first):
-            by_group[ballot.group_key].append(ballot)
+    newest_first = query.where(among(decisions.c.group_key, group_keys)).order_by(
+        ballots.c.opened_at.desc()
+    )
+    for ballot in connection.execute(newest_first):
+        by_group[ballot.group_key].append(ballot)
     cast = latest_votes(connection, [b.pk for rows in by_group.values() for b in rows])
     result: dict[str, Rounds] = defaultdict(Rounds)
     for key, rows in by_group.items():
