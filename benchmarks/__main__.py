@@ -32,6 +32,7 @@ BENCHMARKS = {
     "replay": scale.replay_speed,
     "recall": scale.recall_speed,
     "commands": scale.command_times,
+    "million": scale.a_million_cases,
     "crowd": scale.one_busy_host,
     "peers": runner.against_peers,
     "eval-memory": runner.eval_memory,

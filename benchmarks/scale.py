@@ -28,6 +28,7 @@ from triage.store import chunks
 from triage.store.tables import decisions
 
 LABELLED, QUERIES = 100_000, 300
+RULE = ("Scans.", "--verdict", "TP", "--when", "title contains scan")
 
 
 def replay_speed(data: Path) -> None:
@@ -116,9 +117,13 @@ def time_recall(folder: Path, data: Path) -> None:
         print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
 
-def command_times(data: Path) -> None:
+def a_million_cases(data: Path) -> None:
+    command_times(data, (1_000_000,))
+
+
+def command_times(data: Path, counts: tuple[int, ...] = (100, 5000, 100_000)) -> None:
     print(f"--help: {timed([TRIAGE, '--help']).seconds:.2f} s")
-    for count in (100, 5000, 100_000):
+    for count in counts:
         with scratch() as folder:
             cases = write_lines(folder / "cases.jsonl", (case for case, _ in varied(data, count)))
             truth = [verdict for _, verdict in varied(data, count)]
@@ -139,17 +144,9 @@ def command_times(data: Path) -> None:
                 "queue": ["queue"],
                 "show": ["show", "n2"],
                 "export": ["export"],
-                "rules add": [
-                    "rules",
-                    "add",
-                    "Scans.",
-                    "--verdict",
-                    "TP",
-                    "--when",
-                    "title contains scan",
-                ],
+                "rules test": ["rules", "test", *RULE],
+                "rules add": ["rules", "add", *RULE],
                 "rules list": ["rules", "list"],
-                "rules test": ["rules", "test", "1"],
                 "novelty": ["novelty", data / "wazuh-178" / "cases.jsonl"],
                 "drift": ["drift"],
                 "zones": ["zones"],
@@ -157,13 +154,14 @@ def command_times(data: Path) -> None:
                 "backup": ["backup", folder / "backup.zip"],
                 "prune": ["prune", "--older-than", 1],
             }
-            results = []
             for name, arguments in steps.items():
                 if name == "feedback import":
                     _elsewhere(lambda: fill_vectors(Workspace(folder)))
                 result = triage(folder, *arguments)
-                results.append(f"{name} {result.seconds:.1f} s, {result.megabytes:.0f} MB")
-            print(f"{count:,} cases: {'; '.join(results)}", flush=True)
+                print(
+                    f"{count:,} cases, {name}: {result.seconds:.1f} s, {result.megabytes:.0f} MB",
+                    flush=True,
+                )
 
 
 def rule_selection(data: Path) -> None:
