@@ -1,7 +1,8 @@
 """A rule's `when` condition, such as `title contains spray and successful_logins = 0`.
 
 A test on a field that the case lacks is unknown, and so is its negation. A rule therefore never
-matches a case just because the case says nothing.
+matches a case just because the case says nothing. A test on a field with several values holds if
+any passes; for a rule that dismisses, only if every one does.
 """
 
 import fnmatch
@@ -13,6 +14,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any
+
+from memory.lists import NO_LISTS, Lists, address_of
 
 MAX_CHARS, MAX_DEPTH = 4000, 40
 
@@ -44,6 +47,7 @@ BARE: /[^\s"'“”\u2018\u2019()\[\],=<>]+/
 QUOTED: /"[^"]*"|'[^']*'|“[^”]*”|\u2018[^\u2019]*\u2019/
 %ignore /\s+/
 """
+_LIST = re.compile(r"@([\w-]+)(?:\.([\w-]+))?")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -63,8 +67,8 @@ class Facts:
 
     def get(self, name: str) -> list[str] | None:
         if name not in self._found:
-            ending = f".{name}"
-            paths = [path for path in self._by_path if path.endswith(ending) or path == name]
+            ending, whole = f".{name}", name in self._by_path
+            paths = [name] if whole else [path for path in self._by_path if path.endswith(ending)]
             # Only the shallowest fields of a name count: deeper ones may be an attacker's own JSON.
             depth = min((path.count(".") for path in paths), default=0)
             values = (v for path in paths if path.count(".") == depth for v in self._by_path[path])
@@ -77,14 +81,32 @@ Condition = Callable[[Facts], bool | None]
 _Test = Callable[[str], bool | None]
 
 
+def parse(text: str, every: bool = False, lists: Lists = NO_LISTS) -> Condition:
+    """With `every`, all of a field's values must pass. A list that is not given is unknown."""
+    return _build(_tree(text), 0, True if every else None, lists)
+
+
+def lists_in(text: str) -> set[tuple[str, str | None]]:
+    """The lists that a condition names, each with any column: `@assets.owner`."""
+    values = (v for node in _tree(text).find_data("among") for v in node.children[2].children)
+    return {(found[1], found[2]) for value in values if (found := _list_named(value))}
+
+
+def quoted(text: str) -> str | None:
+    """As a value in a condition, if it can be one."""
+    if re.fullmatch(r"[A-Za-z]\w*(\.\w+)+|\w*[_\d]\w*", text):
+        return text
+    return next((f"{mark}{text}{mark}" for mark in "\"'" if mark not in text), None)
+
+
 @lru_cache(maxsize=1 << 13)
-def parse(text: str) -> Condition:
+def _tree(text: str) -> Any:
     from lark import UnexpectedInput
 
     if len(text) > MAX_CHARS:
         raise ConditionError(f"it is over {MAX_CHARS} characters")
     try:
-        return _build(_parser().parse(text), 0)
+        return _parser().parse(text)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         place = "at its end" if ended else f"at {text[error.pos_in_stream or 0 :][:25]!r}"
@@ -99,7 +121,7 @@ def needles(text: str) -> set[str]:
 
     Looking for them is far quicker than reading its fields. An empty one is in every text.
     """
-    return _needles(_parser().parse(text))
+    return _needles(_tree(text))
 
 
 def _needles(node: Any) -> set[str]:
@@ -112,7 +134,8 @@ def _needles(node: Any) -> set[str]:
     _, sign, wanted = node.children
     if sign is not None and sign.lower() not in ("=", "==", ":", "is", "equals"):
         return {""}
-    values = [_text(value) for value in (wanted.children if node.data == "among" else [wanted])]
+    nodes = wanted.children if node.data == "among" else [wanted]
+    values = ["" if _list_named(value) else _text(value) for value in nodes]
     # Numbers and networks match other spellings, and JSON escapes some signs.
     return {
         max(re.findall(r"[a-z0-9 _.-]+", value), key=len, default="")
@@ -134,11 +157,17 @@ def _text(node: Any) -> str:
     return str(token[1:-1] if token.type == "QUOTED" else token).strip().lower()
 
 
-def _build(node: Any, depth: int) -> Condition:
+def _list_named(node: Any) -> re.Match[str] | None:
+    return _LIST.fullmatch(_text(node)) if node.children[0].type == "BARE" else None
+
+
+def _build(node: Any, depth: int, every: bool | None, lists: Lists) -> Condition:
+    """`every` turns over under a `not`: to be outside a network, no value may be in it."""
     if depth > MAX_DEPTH:
         raise ConditionError(f"it is nested more than {MAX_DEPTH} levels deep")
     if node.data in ("any_of", "all_of", "negate"):
-        parts = [_build(child, depth + 1) for child in node.children]
+        inner = not every if node.data == "negate" and every is not None else every
+        parts = [_build(child, depth + 1, inner, lists) for child in node.children]
         if node.data == "negate":
             return _negate(parts[0])
         decisive = node.data == "any_of"
@@ -146,11 +175,13 @@ def _build(node: Any, depth: int) -> Condition:
     name, rest = _text(node.children[0]), node.children[1:]
     if node.data == "exists":
         return lambda facts: bool(facts.get(name))
-    test, negated = _test(node.data, rest)
+    test, negated = _test(node.data, rest, lists)
+    one_is_enough = every is None or every == negated
 
     def holds(facts: Facts) -> bool | None:
-        values = facts.get(name)
-        return None if values is None else _combine(map(test, values), True)
+        if (values := facts.get(name)) is None:
+            return None
+        return _combine(map(test, values), one_is_enough or not values)
 
     return _negate(holds) if negated else holds
 
@@ -169,7 +200,7 @@ def _combine(results: Iterable[bool | None], decisive: bool) -> bool | None:
     return outcome
 
 
-def _test(sort: str, parts: list[Any]) -> tuple[_Test, bool]:
+def _test(sort: str, parts: list[Any], lists: Lists) -> tuple[_Test, bool]:
     """The test of one value, and whether it is negated."""
     if sort == "between":
         low, high = (_bound(_text(part)) for part in parts)
@@ -177,7 +208,12 @@ def _test(sort: str, parts: list[Any]) -> tuple[_Test, bool]:
             raise ConditionError(f"nothing is between {low:g} and {high:g}")
         return lambda value: None if (n := _number(value)) is None else low <= n <= high, False
     if sort == "among":
-        tests = [_member_test(_text(item)) for item in parts[1].children]
+        tests = [
+            _list_test(lists, *named.groups())
+            if (named := _list_named(item))
+            else _member_test(_text(item))
+            for item in parts[1].children
+        ]
         return lambda value: _combine((test(value) for test in tests), True), parts[0] is not None
     wanted = _text(parts[1])
     if sort == "contains":
@@ -210,16 +246,17 @@ def _member_test(wanted: str) -> _Test:
         network = ipaddress.ip_network(wanted, strict=False)
     except ValueError:
         raise ConditionError(f"{wanted} is not a network") from None
-    return lambda value: None if (address := _address(value)) is None else address in network
+    return lambda value: None if (address := address_of(value)) is None else address in network
 
 
-@lru_cache(maxsize=1 << 12)
-def _address(value: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        address = ipaddress.ip_address(value.partition(":")[0] if value.count(":") == 1 else value)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
+def _list_test(lists: Lists, name: str, column: str | None) -> _Test:
+    if (listed := lists.get(name)) is None:
+        return lambda value: None
+    place = listed.column(column) if column else None
+    if column and place is None:
+        return lambda value: None
+    columns = listed.keys if place is None else (place,)
+    return lambda value: bool(listed.find(value, columns))
 
 
 def _number(text: str) -> float | None:

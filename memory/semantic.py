@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from memory.conditions import Condition, Facts, parse
+from memory.lists import NO_LISTS, Lists
 
 CHARS_PER_TOKEN = 4
 
@@ -21,10 +22,14 @@ class BookRule:
     text: str
     verdict: str | None = None
     when: str | None = None
+    dismisses: bool = False
 
 
 class RuleBook:
-    def __init__(self, rules: Sequence[BookRule], token_budget: int) -> None:
+    def __init__(
+        self, rules: Sequence[BookRule], token_budget: int, lists: Lists = NO_LISTS
+    ) -> None:
+        self._lists = lists
         self.conditional = {rule.number: rule for rule in rules if rule.when}
         self._general = [rule for rule in rules if not rule.when]
         self._budget = token_budget * CHARS_PER_TOKEN
@@ -32,7 +37,10 @@ class RuleBook:
 
     @cached_property
     def _conditions(self) -> list[tuple[int, Condition]]:
-        return [(number, parse(rule.when or "")) for number, rule in self.conditional.items()]
+        return [
+            (number, parse(rule.when or "", rule.dismisses, self._lists))
+            for number, rule in self.conditional.items()
+        ]
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:

@@ -13,7 +13,8 @@ import typer
 
 from support import ROOT
 from triage.cli import app
-from triage.domain.config import Config, MemberConfig, MemoryConfig
+from triage.domain.config import Config, MemoryConfig
+from triage.domain.member_config import MemberConfig
 from triage.domain.source import Source
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

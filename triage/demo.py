@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from triage.domain.config import EMBEDDED_COMMITTEE, FILE_NAME, workspace_folder, write_config
+from triage.domain.config import FILE_NAME, workspace_folder, write_config
 from triage.domain.errors import InputError, TriageError
+from triage.domain.member_config import EMBEDDED_COMMITTEE
 from triage.rules.feedback_rows import read_truth
 from triage.workspace import Workspace
 

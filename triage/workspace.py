@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from triage.review.prompt import CasePrompts
     from triage.rules.api import Rules
     from triage.rules.feedback import Feedback
+    from triage.rules.lists import Lists
 
 T = TypeVar("T")
 
@@ -120,6 +121,12 @@ class Workspace:
         return Feedback(self.pipeline)
 
     @property
+    def lists(self) -> Lists:
+        from triage.rules.lists import Lists
+
+        return Lists(self.pipeline)
+
+    @property
     def review(self) -> Review:
         from triage.review.api import Review
 
@@ -171,12 +178,13 @@ class Workspace:
     def store(self, cases: Iterable[Item], history: History | None = None) -> Added:
         from triage.cases.dispositions import History
         from triage.cases.intake import add_cases
+        from triage.rules.importing_labels import apply_held
 
         self.pipeline.adopt_config()
         added = add_cases(
             self.database, self.config, cases, history or History(), self.pipeline.progress
         )
-        self.feedback.apply_held()
+        apply_held(self.pipeline)
         return added
 
     def recall(self) -> None:

@@ -6,12 +6,12 @@ from functools import partial
 import streamlit as st
 
 from triage import Filter, Upload, Workspace
-from triage.domain.config import EMBEDDED_NOTICE
+from triage.domain.member_config import EMBEDDED_NOTICE
 from triage.domain.source import SEVERITIES
 from triage.domain.wording import counted, dollars
 from triage.review.export import write_decisions
 from ui.judging import judge
-from ui.shared import action, console, render, workspace
+from ui.shared import action, console, render, tabs, workspace
 
 _PAGE = 50
 _STATUSES = ("review", "parked", "pending", "provisional", "settled")
@@ -22,9 +22,7 @@ def cases() -> None:
     if linked := st.query_params.get("case"):
         st.button("All cases", icon=":material/arrow_back:", on_click=st.query_params.clear)
         return judge(workspace().show(linked))
-    search, intake = st.tabs(["Search", "Add alerts"], key="cases tab", on_change="rerun")
-    with search if search.open else intake:
-        (_search if search.open else _intake)()
+    tabs("cases", {"Search": _search, "Add alerts": _intake})
 
 
 def _search() -> None:

@@ -9,7 +9,7 @@ from triage import Rule
 from triage.insight.overview import SAMPLED_BALLOTS
 from ui import plots
 from ui.rule_editor import edit_rule
-from ui.shared import console, render, workspace
+from ui.shared import console, render, tabs, workspace
 
 _FRESH_SECONDS, _ZONES_LISTED = 600, 12
 
@@ -21,12 +21,7 @@ def insights() -> None:
         "Gray-zone map": _zones,
         "Evaluations": _evaluations,
     }
-    for tab, view in zip(
-        st.tabs(list(views), key="insights tab", on_change="rerun"), views.values(), strict=True
-    ):
-        if tab.open:
-            with tab:
-                view()
+    tabs("insights", views)
 
 
 def _panel(place: Any, title: str, note: str, chart: plots.Spec | None, when_empty: str) -> None:

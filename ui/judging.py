@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from triage import Decision, Explanation, QueueItem
-from triage.domain.config import EMBEDDED_NOTICE, EMBEDDED_PREFIX
+from triage.domain.member_config import EMBEDDED_NOTICE, EMBEDDED_PREFIX
 from triage.domain.wording import counted
 from triage.review import highlights
 from ui.rule_editor import edit_rule

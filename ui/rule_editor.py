@@ -1,73 +1,97 @@
-"""The dialog in which a rule is written, tested and saved."""
+"""The dialogs in which a rule is written, tested, saved and retired."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from triage import Rule, Saved, TriageError
+from triage import Rule, Saved, TriageError, Trial
+from triage.domain.rule_wording import with_verdict
 from triage.domain.wording import counted, dollars
+from triage.rules.editing import edited
 from triage.rules.files import read_expiry
 from ui.shared import analyst, escaped, render, workspace
 
 if TYPE_CHECKING:
     from triage.committee.runner import Work
 
+_NO_VERDICT, _ALWAYS_ASK = "No verdict", "Always ask a person"
+
+
+def edit_rule(start: Rule) -> None:
+    """The dialog keeps to the version that it was opened with, so it overwrites no later one."""
+    said = _ALWAYS_ASK if start.always_ask else start.verdict or _NO_VERDICT
+    st.session_state.update({"rule text": start.text, "rule verdict": said, "rule said": said})
+    _editor(start)
+
 
 @st.dialog("Rule", width="large")
-def edit_rule(start: Rule) -> None:
-    rule = _fields(start)
-    if not rule.text.strip():
-        st.caption("Write the rule as you would tell it to a new colleague. It is then tested.")
-        return
+def _editor(start: Rule) -> None:
     try:
-        _test_and_save(replace(rule, author=analyst()))
+        rule = _fields(start)
+        if rule.text.strip():
+            _test_and_save(replace(rule, author=analyst()))
+        else:
+            st.caption("Write the rule as you would tell it to a new colleague. It is then tested.")
     except TriageError as error:
         render("outcome", outcome=(False, str(error)), since=0)
+
+
+def _follow_verdict() -> None:
+    state = st.session_state
+    old, state["rule said"] = state["rule said"], state["rule verdict"]
+    if {old, state["rule said"]} <= {*workspace().config.task.verdicts}:
+        state["rule text"] = with_verdict(state["rule text"], old, state["rule said"])
 
 
 def _fields(start: Rule) -> Rule:
     verdicts = workspace().config.task.verdicts
     text = st.text_area(
         "Text",
-        start.text,
+        key="rule text",
         height=68,
         placeholder="A password spray with no successful login is benign.",
     )
-    last_day = (start.expires - timedelta(microseconds=1)).date() if start.expires else None
     with st.container(horizontal=True):
         when = st.text_input(
             "Only when",
             start.when or "",
             placeholder="title contains spray and successful_logins = 0",
-            help="Optional. Tests: =, !=, <, >, contains, matches (wildcards), in (a list or a "
-            "network), between, exists; joined by and, or, not. With a condition and a verdict, "
-            "a rule resolves splits itself. Otherwise it acts through the prompt.",
+            help="Optional. Tests: =, !=, <, >, contains, matches (wildcards), in (values, a "
+            "network or a @list), between, exists; joined by and, or, not. With a condition and a "
+            "verdict, a rule resolves splits itself. Otherwise it acts through the prompt.",
         )
-        place = verdicts.index(start.verdict) if start.verdict else None
-        verdict = st.selectbox("Verdict", verdicts, place, placeholder="None", width=170)
-        day = st.date_input(
-            "Last day",
-            last_day,
-            max_value=datetime.now(UTC).date() + timedelta(days=36500),
-            width=150,
+        options = [_NO_VERDICT, *verdicts, _ALWAYS_ASK]
+        said = st.selectbox(
+            "Verdict", options, key="rule verdict", on_change=_follow_verdict, width=200
         )
-    expires = start.expires if day == last_day else read_expiry(str(day or ""))
-    worded_by = start.worded_by if text == start.text else None
-    start = replace(start, override=None, origin=None, worded_by=worded_by)
-    return replace(start, text=text, when=when, verdict=verdict, expires=expires)
+        day = st.text_input(
+            "Last day", start.last_day, placeholder="YYYY-MM-DD, or none", width=170
+        )
+    return edited(
+        start,
+        text=text,
+        when=when.strip() or None,
+        verdict=said if said in verdicts else None,
+        always_ask=said == _ALWAYS_ASK,
+        expires=start.expires if day == start.last_day else read_expiry(day),
+        state="active",
+    )
 
 
 def _test_and_save(rule: Rule) -> None:
     estimates: list[Work] = []
+    state = st.session_state
 
     def approve(work: "Work") -> bool:
         estimates.append(work)
-        return bool(st.session_state.get(f"vote {rule.meaning}"))
+        return bool(state.get(f"vote {rule.meaning}"))
 
+    rule = replace(
+        rule, override=state.get(f"override {rule.meaning}", "").strip() or rule.override
+    )
     with st.spinner("Testing…"):
-        by_votes = st.session_state.get(f"estimate {rule.meaning}")
+        by_votes = state.get(f"estimate {rule.meaning}")
         (trial,) = workspace().rules.test(rule, approve=approve if by_votes else None)
     render("trial", trial=trial)
     if trial.acts_through_prompt and workspace().config.committee:
@@ -80,28 +104,48 @@ def _test_and_save(rule: Rule) -> None:
                 f"Make {counted(estimates[0].calls, 'call')}. Cost: {cost}",
                 key=f"vote {rule.meaning}",
             )
-    override = None
     if trial.dismissed_attacks:
-        override = st.text_input(
-            "It would dismiss labelled attacks. To insist, say why", key=f"override {rule.meaning}"
-        ).strip()
+        st.text_input(
+            "It may dismiss labelled attacks. To insist, say why", key=f"override {rule.meaning}"
+        )
     with st.container(horizontal=True):
-        blocked = bool(trial.dismissed_attacks and not override)
-        if st.button("Activate", type="primary", disabled=blocked):
-            _save(replace(rule, state="active", override=override), trial.clears)
-        if (not rule.id or rule.state == "draft") and st.button("Save as a draft"):
-            _save(replace(rule, state="draft"))
+        blocked = bool(trial.dismissed_attacks and not rule.override)
+        if st.button("Activate", key=f"activate {_shown(trial)}", type="primary", disabled=blocked):
+            _save(rule)
+        in_force = rule.id and workspace().rules.get(rule.id).state == "active"
+        if not in_force and st.button("Save as a draft"):
+            _save(replace(rule, state="draft", override=None))
+        st.caption("After a change, the first click only tests it.")
 
 
-def _save(rule: Rule, clears: int = 0) -> None:
+def _shown(trial: Trial) -> int:
+    """For a button's key: a click counts only for the very trial that was on the screen."""
+    attacks = [move.ref for move in trial.moves if move.leaves_escalations]
+    return hash((trial.rule.meaning, trial.rule.expires, *trial.dismissed_attacks, *attacks))
+
+
+@st.dialog("Retire", width="large")
+def retire_rule(start: Rule) -> None:
+    try:
+        (trial,) = workspace().rules.test(rule := edited(start, state="retired", author=analyst()))
+        render("rule", rule=start, record=False)
+        render("trial", trial=trial)
+        if st.button("Retire it", key=f"retire {_shown(trial)}", type="primary"):
+            _save(rule)
+    except TriageError as error:
+        render("outcome", outcome=(False, str(error)), since=0)
+
+
+def _save(rule: Rule) -> None:
     with st.spinner("Deciding the cases that it bears on…"):
         (saved,) = workspace().rules.save([rule])
-    st.session_state.update(outcome=(not saved.held, describe(saved, clears)), labelled=None)
+    st.session_state.update(outcome=(not saved.held, _describe(saved)), labelled=None)
     st.rerun()
 
 
-def describe(saved: Saved, clears: int = 0) -> str:
+def _describe(saved: Saved) -> str:
     if saved.held:
         return f"Rule {saved.rule.id} did not take effect: {saved.held}."
+    clears = saved.trial.clears if saved.trial else 0
     effect = f" It cleared {counted(clears, 'waiting case')}." if clears else ""
     return f"Rule {saved.rule.id} is {saved.rule.standing.replace('draft', 'a draft')}.{effect}"

@@ -1,20 +1,21 @@
-"""The team's policy rules, and the feedback that becomes labels and rules."""
+"""The team's policy rules, and those that the labels suggest."""
 
 import streamlit as st
 
-from triage import InputError, Rule, Upload
-from triage.domain.wording import counted
-from ui.rule_editor import describe, edit_rule
-from ui.shared import action, analyst, render, workspace
+from triage import Rule
+from ui.feedback import feedback
+from ui.lists import lists
+from ui.rule_editor import edit_rule, retire_rule
+from ui.shared import one_page, render, tabs, workspace
 
-_PAGE = 15
 _STANDINGS = ("active", "draft", "expired", "retired")
 
 
 def rules() -> None:
-    book, feedback = st.tabs(["Rules", "Import feedback"], key="rules tab", on_change="rerun")
-    with book if book.open else feedback:
-        (_rule_book if book.open else _feedback)()
+    tabs(
+        "rules",
+        {"Rules": _rule_book, "Proposals": _proposals, "Import feedback": feedback, "Lists": lists},
+    )
 
 
 def _rule_book() -> None:
@@ -32,6 +33,8 @@ def _rule_book() -> None:
             default=_STANDINGS[:3],
             label_visibility="collapsed",
         )
+        worried = sum(bool(rule.concerns) for rule in everything)
+        upkeep = worried and st.toggle(f"Only the {worried:,} to look at", key="upkeep")
         st.download_button(
             "Export as YAML",
             workspace().rules.export,
@@ -42,23 +45,29 @@ def _rule_book() -> None:
     if not everything:
         st.info("There are no rules yet. Write one, or use “Make this a rule” on a case.")
     found = [
-        r for r in everything if r.standing in shown and words in f"{r.text} {r.when}".casefold()
+        r
+        for r in everything
+        if r.standing in shown
+        and words in f"{r.text} {r.when}".casefold()
+        and (r.concerns or not upkeep)
     ]
-    for rule in found[::-1][:_PAGE]:
-        with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
-            render("rule", rule=rule)
-            if st.button("Edit or test", key=f"edit {rule.id}"):
-                edit_rule(workspace().rules.get(rule.id))
-            if st.button("History", key=f"history {rule.id}"):
+    # The newest first, but an import's drafts stay in the order of their benefit.
+    firsts = {rule.origin: rule.id for rule in reversed(everything) if rule.origin}
+    for rule in one_page(
+        sorted(found, key=lambda r: (-firsts.get(r.origin or 0, r.id), r.id)), "rules"
+    ):
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            render("rule", rule=rule, record=True)
+            # A click is for the version on the screen.
+            key, stored = f"{rule.id} {rule.version}", rule.stored
+            if st.button(
+                "Edit or test" if rule.state == "active" else "Test and activate", key=f"edit {key}"
+            ):
+                edit_rule(stored)
+            if st.button("History", key=f"history {key}"):
                 _history(rule.id)
-            if rule.state != "active":
-                st.button(
-                    "Activate", key=f"activate {rule.id}", on_click=_activate, args=(rule.id,)
-                )
-            if rule.state != "retired":
-                st.button("Retire", key=f"retire {rule.id}", on_click=_retire, args=(rule.id,))
-    if found[_PAGE:]:
-        st.caption(f"These are the newest {_PAGE} of {len(found):,}. Search to find the others.")
+            if rule.state != "retired" and st.button("Retire", key=f"retire {key}"):
+                retire_rule(stored)
 
 
 @st.dialog("History", width="large")
@@ -66,64 +75,19 @@ def _history(number: int) -> None:
     render("rule_history", versions=workspace().rules.history(number))
 
 
-@action
-def _activate(number: int) -> str:
-    if (saved := workspace().rules.activate(number, author=analyst())).held:
-        raise InputError(f"{describe(saved)} “Edit or test” shows the cases.")
-    return describe(saved)
-
-
-@action
-def _retire(number: int) -> str:
-    return describe(workspace().rules.retire(number, author=analyst()))
-
-
-def _feedback() -> None:
-    file = st.file_uploader(
-        "A CSV, TSV, XLSX or JSON file with `id` and `verdict`, and if you like `comment`, "
-        "`analyst`, `rule` and `when`",
-        key=f"feedback {st.session_state.get('imports', 0)}",
+def _proposals() -> None:
+    # They take seconds, so they are kept until the labels or the rules change.
+    stamp = (
+        workspace().totals().by_source["analyst"],
+        [r.version for r in workspace().rules.list()],
     )
-    drafts = st.checkbox("Turn comments into draft rules", value=True)
-    if file:
-        upload = Upload(file.name, file)
-        with st.spinner("Trying it out…"):
-            preview = workspace().feedback.import_file(
-                upload, analyst=analyst(), drafts=drafts, dry_run=True
-            )
-        render("feedback", done=preview)
-        st.button(
-            "Import",
-            type="primary",
-            on_click=_import,
-            args=(upload, drafts),
-            disabled=not preview.number,
-        )
-    for past in workspace().feedback.history()[::-1][:_PAGE]:
+    if st.session_state.get("proposals", [None])[0] != stamp:
+        with st.spinner("Looking through the labels…"):
+            st.session_state["proposals"] = (stamp, workspace().rules.propose())
+    if not (found := st.session_state["proposals"][1]):
+        st.info("The labels suggest no new rule. One takes at least three that agree.")
+    for proposal in found:
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            undone = f"; undone by {past.undone_by}" if past.undone_by else ""
-            st.text(
-                f"Import {past.number}: {past.file}, by {past.analyst}, "
-                f"{past.made_at:%F %R} UTC{undone}",
-                width="stretch",
-            )
-            if not undone:
-                st.button(
-                    "Undo this import",
-                    key=f"undo {past.number}",
-                    on_click=_undo,
-                    args=(past.number,),
-                )
-
-
-@action
-def _import(upload: Upload, drafts: bool) -> str:
-    done = workspace().feedback.import_file(upload, analyst=analyst(), drafts=drafts)
-    st.session_state["imports"] = st.session_state.get("imports", 0) + 1
-    return f"Imported {counted(done.labels, 'label')} and {counted(len(done.rules), 'rule')}."
-
-
-@action
-def _undo(number: int) -> str:
-    done = workspace().feedback.undo(number, analyst=analyst())
-    return f"Import {number} is undone: {counted(done.labels, 'label')} withdrawn."
+            render("proposal", proposal=proposal)
+            if st.button("Test and activate", key=f"propose {proposal.verdict} {proposal.when}"):
+                edit_rule(proposal.rule)

@@ -1,10 +1,10 @@
 """What every page uses: the workspace, the analyst, messages between reruns, and inert text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 from urllib.parse import quote, unquote
 
 import orjson
@@ -13,12 +13,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from triage import InputError, Shift, TriageError, Workspace
 from triage.domain.config import workspace_folder
+from triage.domain.decision import grouped
 from triage.domain.people import acting
 from triage.domain.wording import counted, inert
 from triage.service.background import Background
 from triage.service.live import Live
 
 P = ParamSpec("P")
+T = TypeVar("T")
+_PAGE = 15
 NAME_COOKIE = "grayzone_analyst"
 
 
@@ -101,6 +104,25 @@ def action(function: Callable[P, str | None]) -> Callable[P, None]:
     return attempt
 
 
+def tabs(name: str, views: dict[str, Callable[[], None]]) -> None:
+    """Only the open one is drawn."""
+    drawn = st.tabs(list(views), key=f"{name} tab", on_change="rerun")
+    for tab, view in zip(drawn, views.values(), strict=True):
+        if tab.open:
+            with tab:
+                view()
+
+
+def one_page(items: Sequence[T], name: str) -> Sequence[T]:
+    """Those on the page that is chosen, if there are too many for one."""
+    if (pages := -(-len(items) // _PAGE)) < 2:
+        return items
+    page = st.number_input(
+        f"Page, of {pages:,}", 1, pages, key=f"{name} page of {pages}", width=140
+    )
+    return items[(page - 1) * _PAGE : page * _PAGE]
+
+
 def _visible(value: Any) -> Any:
     # A macro's output is a subclass of str, and is already escaped.
     return inert(value) if value is None or type(value) is str else value
@@ -119,7 +141,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"time": _time, "counted": counted}
+_templates.filters |= {"time": _time, "counted": counted, "grouped": grouped}
 _templates.filters["json"] = lambda value: orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
 _templates.filters["link"] = lambda ref: f"cases?case={quote(ref, safe='')}"
 _templates.globals["dismissal"] = lambda: workspace().config.task.dismissal

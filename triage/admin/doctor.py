@@ -7,7 +7,7 @@ from triage.committee.call_budget import CallBudget
 from triage.committee.prices import price_of
 from triage.committee.question import Question, Shown
 from triage.committee.voter import Voter
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 from triage.pipeline.pipeline import NO_COMMITTEE, Pipeline
 from triage.store.decisions import census
 

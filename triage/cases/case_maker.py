@@ -76,7 +76,7 @@ class CaseMaker:
     def day_orders(self, opened: Iterable[Opened]) -> set[bool]:
         """What these records' dates prove about whether the day comes first."""
         orders: set[bool | None] = set()
-        for source, (_, record, _) in (one for one in opened if not isinstance(one, Rejection)):
+        for source, (_, record, *_) in (one for one in opened if not isinstance(one, Rejection)):
             texts = [date.text for date in self.naming(record, self._hinted(source)).dates()]
             texts += (text for path in source.updated for text in texts_at(record, path))
             orders.update(map(day_comes_first, texts))

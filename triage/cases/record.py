@@ -22,6 +22,8 @@ class Record(NamedTuple):
     values: dict[str, Any]
     alone: bool = False
     """It is a whole JSON value, and no item of a list."""
+    headings: tuple[str, ...] = ()
+    """Of its table, also those of its blank cells."""
 
 
 @dataclass(frozen=True)

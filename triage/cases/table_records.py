@@ -104,6 +104,7 @@ def _cell_text(cell: object) -> str:
 
 def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
     header: list[str] = []
+    names: tuple[str, ...] = ()
     for row in rows:
         if isinstance(row, Rejection):
             yield row
@@ -115,6 +116,8 @@ def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
             if above == 0:
                 header = cells
                 _check_header(place, header)
+                # Cells under no heading have their place as a name, unless they only number rows.
+                names = tuple(key or f"column {n}" for n, key in enumerate(header, 1))
             above -= 1
         elif any(cells[len(header) :]):
             cause = f"{len(cells)} cells under {len(header)} headings; put quotes around text"
@@ -122,10 +125,9 @@ def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
         elif _NO_RECORD.fullmatch("\t".join(filter(None, cells))):
             yield Rejection(place, "a row of totals or units is no record; delete it")
         else:
-            # Cells under no heading keep their place as a name, unless they only number the rows.
-            names = (key or f"column {n}" for n, key in enumerate(header, 1))
             pairs = islice(zip(names, cells, strict=False), int(not header[0]), None)
-            yield Record(place, {key: cell for key, cell in pairs if cell not in ("", EMPTY_CELL)})
+            filled = {key: cell for key, cell in pairs if cell not in ("", EMPTY_CELL)}
+            yield Record(place, filled, headings=names)
 
 
 def _layout(head: list[str]) -> tuple[str, int]:

@@ -24,7 +24,7 @@ def demo(
 ) -> None:
     """Run the whole loop on sample cases, with small built-in models."""
     from triage.demo import prepare_folder, run_demo
-    from triage.domain.config import EMBEDDED_NOTICE
+    from triage.domain.member_config import EMBEDDED_NOTICE
 
     context.obj = prepare_folder(context.obj, _DEMO_FOLDER, task)
     say(EMBEDDED_NOTICE, style="yellow")

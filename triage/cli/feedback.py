@@ -1,11 +1,12 @@
 """`feedback`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.options import Analyst, pairs
+from triage.cli.options import Analyst, Preview, pairs
 from triage.cli.output import (
     AsJson,
     opened,
@@ -17,8 +18,11 @@ from triage.cli.output import (
     show_table,
     some,
 )
-from triage.cli.rules import approval, show_saved
+from triage.cli.rule_output import approval, show_saved
 from triage.domain.wording import counted
+
+if TYPE_CHECKING:
+    from triage.rules.imported import Imported
 
 commands = typer.Typer()
 feedback = typer.Typer(no_args_is_help=True, help="Import analysts' feedback, or undo an import.")
@@ -30,7 +34,10 @@ def import_feedback(
     context: typer.Context,
     file: Path,
     column: Annotated[
-        list[str] | None, typer.Option(metavar="ROLE=HEADING", help="Such as verdict=Outcome.")
+        list[str] | None,
+        typer.Option(
+            metavar="ROLE=HEADING", help="Such as verdict=Outcome; rule= ignores that one."
+        ),
     ] = None,
     spelling: Annotated[
         list[str] | None,
@@ -41,11 +48,9 @@ def import_feedback(
         str | None, typer.Option(metavar="MEMBER", help="Have this member word the drafts.")
     ] = None,
     activate: Annotated[
-        bool, typer.Option("--activate", help="Test the drafts, and turn on those that pass.")
+        bool, typer.Option("--activate", help="Turn on the drafts that show a benefit.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what it would do, and store nothing.")
-    ] = False,
+    dry_run: Preview = False,
     analyst: Analyst = None,
     as_json: AsJson = False,
 ) -> None:
@@ -63,19 +68,44 @@ def import_feedback(
         )
     if as_json:
         show_json(done)
-    else:
-        name = "Dry run" if dry_run else f"Import {done.number}"
-        made = f"{counted(done.labels, 'label')}, {counted(len(done.rules), 'rule')}"
-        if done.number:
-            show(
-                f"{name}: {made} ({done.unchanged:,} unchanged, {len(done.rejections):,} rejected)."
-            )
-        show_saved(done.rules)
-        show_moves(done.moves)
+    elif done.number:
+        _show_import(done, dry_run)
     if done.waiting:
         say(f"Kept until these cases are added: {some(done.waiting)}", style="yellow")
+    if done.revised:
+        say(
+            f"Changed since their rows were first imported, so left open: {some(done.revised)}. "
+            "To label the new revision, write ID@2.",
+            style="yellow",
+        )
+    say_problems(
+        [
+            f"{c.id} is {c.verdict} here, but {c.colleague} said {c.theirs}: it goes to review."
+            for c in done.conflicts
+        ]
+    )
     say_problems(done.rejections, limit=len(done.rejections))
     raise typer.Exit(0 if not done.rejections else 1 if done.number else 2)
+
+
+def _show_import(done: "Imported", dry_run: bool) -> None:
+    taken = ", ".join(f"the {role} from {heading!r}" for role, heading in done.columns.items())
+    say(f"Took {taken}. --column ROLE=HEADING names another, and --column ROLE= none.")
+    if dry_run:
+        rows = (
+            (r.id, r.verdict, r.analyst, r.comment, r.rule and r.rule.text) for r in done.sample
+        )
+        show_table(["Id", "Verdict", "Analyst", "Comment", "Rule"], rows)
+    name = "Dry run" if dry_run else f"Import {done.number}"
+    made = f"{counted(done.labels, 'label')}, {counted(len(done.rules), 'rule')}"
+    blank = f", {done.blank:,} with no verdict" * bool(done.blank)
+    show(
+        f"{name}: {made} ({done.unchanged:,} unchanged, {len(done.rejections):,} rejected{blank})."
+    )
+    show_saved(done.rules)
+    if done.moves:
+        show("All together:", style="bold")
+        show_moves(done.moves)
 
 
 @feedback.command("list")
@@ -92,9 +122,17 @@ def list_imports(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @feedback.command()
-def undo(context: typer.Context, number: int, analyst: Analyst = None) -> None:
-    """Take back an import as a whole."""
+def undo(
+    context: typer.Context, number: int, dry_run: Preview = False, analyst: Analyst = None
+) -> None:
+    """Take back an import. It first shows what that does, and at a terminal, asks."""
     with opened(context) as workspace:
+        found = workspace.feedback.undo(number, analyst=analyst, dry_run=True)
+        kept = f"; {found.unchanged:,} stay, as others also gave them" * bool(found.unchanged)
+        show(f"Undoing import {number} withdraws {counted(found.labels, 'label')}{kept}.")
+        show_saved(found.rules)
+        show_moves(found.moves)
+        if dry_run or (sys.stdin.isatty() and not typer.confirm("Go ahead?", err=True)):
+            return
         done = workspace.feedback.undo(number, analyst=analyst)
     show(f"Import {number} is undone: {counted(done.labels, 'label')} withdrawn.")
-    show_saved(done.rules)

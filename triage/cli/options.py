@@ -30,6 +30,13 @@ Embedded = Annotated[
     bool, typer.Option("--embedded", help="Use the small built-in models, to try the loop.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate calls and cost; call no model.")]
+Preview = Annotated[
+    bool, typer.Option("--dry-run", help="Show what it would do, and store nothing.")
+]
+Override = Annotated[
+    str | None,
+    typer.Option(metavar="REASON", help="Go ahead though it dismisses labelled attacks."),
+]
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="DOLLARS", help="Stop before spending more.")
 ]

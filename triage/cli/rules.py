@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from triage.cli.options import Embedded
-from triage.cli.output import AsJson, opened, say, show, show_json, show_moves, show_table, some
+from triage.cli.output import AsJson, opened, say, show_json, show_table, some
 from triage.cli.run import describe_estimate
 from triage.domain.wording import counted
 
 if TYPE_CHECKING:
     from triage.committee.runner import Work
-    from triage.domain.rule import Rule
-    from triage.rules.revoting import Approve
     from triage.rules.saving import Saved
-    from triage.rules.trial import Trial
-from triage.cli.options import Analyst
+from functools import partial
+
+from triage.cli.options import Analyst, Override, Preview
+from triage.cli.rule_output import approval, describe, show_saved, show_trial
 
 commands = typer.Typer()
 rules = typer.Typer(no_args_is_help=True, help="Write, test and manage policy rules.")
@@ -31,53 +31,12 @@ When = Annotated[
 Expires = Annotated[
     str | None, typer.Option(metavar="DATE", help="The last day on which it applies.")
 ]
-Override = Annotated[
-    str | None,
-    typer.Option(metavar="REASON", help="Activate though it dismisses labelled attacks."),
+AlwaysAsk = Annotated[
+    bool | None,
+    typer.Option("--always-ask/--no-always-ask", help="No machine may dismiss what it matches."),
 ]
+Text = Annotated[str | None, typer.Option()]
 Draft = Annotated[bool, typer.Option("--draft", help="Store without activating.")]
-
-
-def approval(unasked: bool) -> "Approve":
-    """Shows the cost. A person at a terminal is then asked; elsewhere the answer is `unasked`."""
-
-    def approve(work: "Work") -> bool:
-        say(f"The test votes on the nearest cases. {describe_estimate(work)}")
-        return typer.confirm("Go ahead?", err=True) if sys.stdin.isatty() else unasked
-
-    return approve
-
-
-def _describe(rule: "Rule") -> str:
-    scope = " ".join(filter(None, [rule.verdict, rule.when and f"when {rule.when}"]))
-    notes = [
-        scope,
-        rule.expires and f"expires {rule.expires:%Y-%m-%d %H:%M} UTC",
-        rule.worded_by and f"worded by {rule.worded_by}",
-        rule.override and f"override: {rule.override}",
-    ]
-    return rule.text + "".join(f" [{note}]" for note in notes if note)
-
-
-def show_saved(results: Sequence["Saved"]) -> None:
-    for saved in results:
-        rule, trial = saved.rule, saved.trial
-        state = rule.standing + ("" if saved.changed else ", unchanged")
-        show(f"Rule {rule.id} ({state}): {_describe(rule)}")
-        if saved.held:
-            say(f"Rule {rule.id} did not take effect: {saved.held}.", style="yellow")
-        if trial and rule.when and not trial.matches:
-            say(
-                f"No case matches rule {rule.id} so far. `triage show ID` lists field names.",
-                style="yellow",
-            )
-        if saved.left_escalations:
-            say(f"No longer in Escalations: {some(saved.left_escalations)}.", style="yellow")
-        for how, others in (
-            (("contradicts", trial.conflicts), ("is much like", trial.duplicates)) if trial else ()
-        ):
-            if others:
-                say(f"Rule {rule.id} {how} rule {some(others)}.", style="yellow")
 
 
 def _finish(results: Sequence["Saved"]) -> None:
@@ -94,6 +53,7 @@ def add(
     verdict: Verdict = None,
     when: When = None,
     expires: Expires = None,
+    always_ask: AlwaysAsk = None,
     draft: Draft = False,
     override: Override = None,
     analyst: Analyst = None,
@@ -107,6 +67,7 @@ def add(
             verdict=verdict,
             when=when,
             expires=read_expiry(expires or ""),
+            always_ask=bool(always_ask),
             draft=draft,
             override=override,
             author=analyst,
@@ -114,24 +75,29 @@ def add(
     _finish([saved])
 
 
+def _changes(expires: str | None, **given: Any) -> dict[str, Any]:
+    from triage.rules.files import read_expiry
+
+    changes = {name: value for name, value in given.items() if value is not None}
+    return changes | ({} if expires is None else {"expires": read_expiry(expires)})
+
+
 @rules.command()
 def edit(
     context: typer.Context,
     id: int,
-    text: Annotated[str | None, typer.Option()] = None,
+    text: Text = None,
     verdict: Verdict = None,
     when: When = None,
     expires: Expires = None,
+    always_ask: AlwaysAsk = None,
     override: Override = None,
     analyst: Analyst = None,
 ) -> None:
     """Write a new version of a rule. An empty value removes that part."""
-    from triage.rules.files import read_expiry
-
-    given = {"text": text, "verdict": verdict, "when": when, "override": override}
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if expires is not None:
-        changes["expires"] = read_expiry(expires)
+    changes = _changes(
+        expires, text=text, verdict=verdict, when=when, always_ask=always_ask, override=override
+    )
     with opened(context) as workspace:
         saved = workspace.rules.edit(id, author=analyst, **changes)
     _finish([saved])
@@ -161,18 +127,22 @@ def test(
     rule: Annotated[
         str, typer.Argument(help="A rule's id, or the text of one that is not stored.")
     ],
+    text: Text = None,
     verdict: Verdict = None,
     when: When = None,
+    expires: Expires = None,
+    always_ask: AlwaysAsk = None,
+    override: Override = None,
+    retire: Annotated[bool, typer.Option("--retire", help="Try taking it out of force.")] = False,
     yes: Annotated[
         bool, typer.Option("--yes", help="Make the model calls without asking.")
     ] = False,
     embedded: Embedded = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a rule would fix, break and clear. Exit 1 if it dismisses a labelled attack."""
-    from dataclasses import replace
-
+    """Show what a rule, or a change to one, would do. Exit 1 if it dismisses a labelled attack."""
     from triage.domain.rule import Rule
+    from triage.rules.editing import edited
 
     def announce(work: "Work") -> bool:
         say(describe_estimate(work))
@@ -180,40 +150,20 @@ def test(
 
     with opened(context) as workspace:
         base = workspace.rules.get(int(rule)) if rule.isdecimal() and len(rule) < 9 else Rule(rule)
-        candidate = replace(base, verdict=verdict or base.verdict, when=when or base.when)
+        changes = _changes(
+            expires, text=text, verdict=verdict, when=when, always_ask=always_ask, override=override
+        )
+        candidate = edited(base, state="retired" if retire else "active", **changes)
         (trial,) = workspace.rules.test(
             candidate, approve=announce if yes else approval(False), embedded=embedded
         )
-    (show_json if as_json else _print_trial)(trial)
-    untested = trial.acts_through_prompt and trial.revoted is None
-    if untested:
+    (show_json if as_json else show_trial)(trial)
+    if untested := trial.needs_votes:
         say(
             "Not voted on: a rule that acts through the prompt needs a committee, and --yes.",
             "yellow",
         )
     raise typer.Exit(1 if trial.dismissed_attacks or untested else 0)
-
-
-def _print_trial(trial: "Trial") -> None:
-    show(_describe(trial.rule), style="bold")
-    if trial.rule.when:
-        show(f"Its condition matches {counted(trial.matches, 'case')}.")
-    if trial.revoted is not None:
-        show(
-            f"The {counted(trial.revoted, 'case')} nearest to it had votes without it and with it."
-        )
-    lists: dict[str, Sequence[object]] = {
-        "Duplicates rules": trial.duplicates,
-        "Conflicts with rules": trial.conflicts,
-    }
-    rows: list[tuple[object, ...]] = []
-    if trial.revoted is not None or not trial.acts_through_prompt:
-        effects = {"Agrees with labels": trial.agrees, "Fixes": trial.fixes, "Breaks": trial.breaks}
-        rows = [(name, len(ids), some(ids)) for name, ids in effects.items()]
-        rows += [("Clears from the queue", trial.clears, ""), ("Reopens", trial.reopens, "")]
-    lists = {"Dismisses labelled attacks": trial.dismissed_attacks, **lists}
-    show_table(None, rows + [(name, len(ids), some(ids)) for name, ids in lists.items() if ids])
-    show_moves(trial.moves)
 
 
 @rules.command("list")
@@ -225,16 +175,76 @@ def list_rules(context: typer.Context, as_json: AsJson = False) -> None:
         show_json(found)
     elif found:
         rows = (
-            (r.id, r.standing, r.touched, r.resolved, r.overruled, r.author, _describe(r))
+            (r.id, r.standing, r.touched, r.resolved, r.overruled, r.author, describe(r))
             for r in found
         )
         show_table(["Id", "State", "Touched", "Resolved", "Overruled", "By", "Rule"], rows)
     else:
         say("There are no rules yet. Write one with `triage rules add TEXT`.")
+    if worried := sum(bool(rule.concerns) for rule in found):
+        say(f"`triage rules upkeep` has {counted(worried, 'rule')} to look at.", style="yellow")
     if not all_fit:
         say(
             "The rules exceed memory.rule_tokens. `triage show ID` lists those left out for a case."
         )
+
+
+@rules.command()
+def upkeep(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the rules that no longer fire, are overruled, are covered by another, or expire soon."""
+    with opened(context) as workspace:
+        found = [rule for rule in workspace.rules.list() if rule.concerns]
+    if as_json:
+        show_json(found)
+    elif found:
+        rows = ((r.id, " ".join(c.why for c in r.concerns), describe(r)) for r in found)
+        show_table(["Id", "Why", "Rule"], rows)
+    else:
+        say("No rule needs attention.")
+
+
+@rules.command()
+def propose(
+    context: typer.Context,
+    limit: Annotated[int, typer.Option(min=1, max=100)] = 10,
+    draft: Annotated[bool, typer.Option("--draft", help="Store them as drafts.")] = False,
+    analyst: Analyst = None,
+    as_json: AsJson = False,
+) -> None:
+    """Propose rules from the labels, those that would clear the most cases first."""
+    from dataclasses import replace
+
+    from triage.domain.people import acting
+
+    with opened(context) as workspace:
+        found = workspace.rules.propose(limit)
+        drafts = [replace(proposal.rule, author=acting(analyst)) for proposal in found]
+        saved = workspace.rules.save(drafts) if draft and drafts else []
+    if as_json:
+        return show_json(found)
+    if not found:
+        return say("The labels suggest no new rule. One takes at least three that agree.")
+    rows = (
+        (
+            p.verdict,
+            p.when,
+            p.waiting,
+            p.matches,
+            p.support,
+            f"{p.error_bound:.0%}",
+            some(p.counter_examples),
+        )
+        for p in found
+    )
+    show_table(
+        ["Verdict", "When", "Waiting", "Matches", "Labels for", "Error at most", "Labels against"],
+        rows,
+    )
+    say(
+        f"Stored as drafts: {some([s.rule.id for s in saved])}."
+        if saved
+        else "--draft stores them, to test and activate."
+    )
 
 
 @rules.command()
@@ -250,7 +260,7 @@ def history(context: typer.Context, id: int, as_json: AsJson = False) -> None:
             f"{r.written_at:%Y-%m-%d %H:%M}",
             r.author,
             r.state,
-            _describe(r),
+            describe(r),
             some(r.cases),
         )
         for r in found
@@ -260,11 +270,18 @@ def history(context: typer.Context, id: int, as_json: AsJson = False) -> None:
 
 @rules.command("import")
 def import_rules(
-    context: typer.Context, file: Path, draft: Draft = False, analyst: Analyst = None
+    context: typer.Context,
+    file: Path,
+    draft: Draft = False,
+    dry_run: Preview = False,
+    analyst: Analyst = None,
 ) -> None:
     """Import rules from YAML, or from a Markdown or text list."""
     with opened(context) as workspace:
-        saved = workspace.rules.import_file(file, draft=draft, author=analyst)
+        job = partial(workspace.rules.import_file, file, draft=draft, author=analyst)
+        saved = workspace.preview(job).result if dry_run else job()
+    if dry_run:
+        say("Dry run: nothing is stored.")
     _finish(saved)
 
 

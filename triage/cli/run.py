@@ -78,7 +78,7 @@ def run(
 
 
 def warn_of_embedded(workspace: "Workspace", embedded: bool, votes: Path | None) -> None:
-    from triage.domain.config import EMBEDDED_NOTICE
+    from triage.domain.member_config import EMBEDDED_NOTICE
 
     if votes is None and (
         embedded or any(member.embedded for member in workspace.config.committee)

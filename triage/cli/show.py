@@ -46,6 +46,7 @@ def _print_explanation(found: "Explanation") -> None:
         "Case": list(found.fields),
         "Kept from prompts": list(found.set_aside),
         "Unlike any labelled case": [(line,) for line in found.strange],
+        "From your lists": [(line,) for line in found.context],
         "Related alerts": [(line,) for line in found.related],
         "Votes": [_vote_row(vote) for vote in found.votes if vote.round == 1],
         "Votes with precedents": [_vote_row(vote) for vote in found.votes if vote.round == 2],

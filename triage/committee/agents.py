@@ -26,7 +26,7 @@ from triage.committee.network import connection_failure, proxy_for, route
 from triage.committee.prompt import Prompt
 from triage.committee.question import Question
 from triage.committee.replies import MAX_REPLY_CHARS, read_reply
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 _LAST_WORDS_BYTES = 300
 

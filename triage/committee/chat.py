@@ -19,7 +19,7 @@ from triage.committee.prompt import chat_prompt
 from triage.committee.question import Question
 from triage.committee.replies import Reading, failure, read_reply
 from triage.committee.transports import ProviderError, open_transport
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 _TOO_LONG = re.compile(
     r"context.{0,12}(length|window|size)|(prompt|input) is too long|too many tokens|token count"

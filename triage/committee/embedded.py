@@ -21,7 +21,7 @@ from triage.committee.member import Answer, CallFailed
 from triage.committee.prompt import embedded_prompt
 from triage.committee.question import Question
 from triage.committee.replies import Reading
-from triage.domain.config import EMBEDDED_PREFIX, MemberConfig
+from triage.domain.member_config import EMBEDDED_PREFIX, MemberConfig
 
 _Turns = tuple[tuple[str, str], ...]
 # One pass at a time: each already uses every core.

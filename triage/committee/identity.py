@@ -5,7 +5,7 @@ from hashlib import blake2b, file_digest
 from pathlib import Path
 
 from memory.digest import digest
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 from triage.domain.task import Task
 
 _SHAPES_REPLIES = {"model", "url", "command", "name", "version", "base_url", "temperature"}

@@ -4,7 +4,7 @@ from typing import Any
 
 from triage.committee.member import token_count
 from triage.committee.transports import ProviderError
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 # One size for all of a member's calls, as a change makes Ollama load the model again.
 _CONTEXT_TOKENS = 16_384

@@ -7,7 +7,7 @@ from typing import Any
 from triage.committee.prompt import first_prompt
 from triage.committee.question import Question
 from triage.committee.secrets import is_masked
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 
 @dataclass(frozen=True)

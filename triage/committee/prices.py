@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 
 @dataclass(frozen=True)

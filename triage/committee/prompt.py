@@ -11,8 +11,8 @@ from typing import Any
 from memory.pattern import gist
 from triage.committee.lines import fit
 from triage.committee.question import Example, Question, Shown
-from triage.domain.config import MemberConfig
 from triage.domain.differences import Difference
+from triage.domain.member_config import MemberConfig
 
 _PRECEDENT_CHARS = 2000
 _EMBEDDED_CASE_CHARS, _EMBEDDED_PRECEDENT_CHARS = 1200, 300
@@ -88,6 +88,9 @@ def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
     if question.related:
         lines = _tagged("related", suffix, "\n".join(question.related_lines))
         parts.append(f"Other alerts on the same user, host or address around that time:\n{lines}")
+    if question.context:
+        lines = _tagged("context", suffix, "\n".join(question.context))
+        parts.append(f"What the team's own lists say of the names in it:\n{lines}")
     text, shortened = fit(question.case.fields, max_case_chars)
     parts.append(_tagged("case", suffix, text))
     user = "\n\n".join(parts)

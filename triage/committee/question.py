@@ -63,6 +63,8 @@ class Question:
     precedents: Sequence[Example] = ()
     """Nearest first."""
     related: Sequence[str] = ()
+    context: Sequence[str] = ()
+    """The rows of the team's lists that the case names."""
 
     def __post_init__(self) -> None:
         secrets = self.case.secrets.union(*(p.case.secrets for p in self.precedents))
@@ -72,6 +74,7 @@ class Question:
         ]
         object.__setattr__(self, "case", self.case.without(secrets))
         object.__setattr__(self, "precedents", precedents)
+        object.__setattr__(self, "context", [mask_text(line, secrets) for line in self.context])
 
     @cached_property
     def related_lines(self) -> list[str]:
@@ -95,6 +98,7 @@ class Question:
             "task": {"instructions": self.task.instructions, "verdicts": self.task.verdicts},
             "case": self.case.as_json(),
             "related": self.related_lines,
+            **({"context": self.context} if self.context else {}),
             "rules": [
                 {"id": r.number, "version": r.version, "text": r.text, "verdict": r.verdict}
                 for r in self.rules

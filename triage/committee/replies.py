@@ -137,7 +137,7 @@ def _text_naming_a_verdict(question: Question) -> str:
     """All that an attacker may have written, if it holds the word."""
     shown = [question.case, *(example.case for example in question.precedents)]
     fields = (f"{path}: {value}" for case in shown for path, value in case.fields)
-    untrusted = "\n".join([*fields, *question.related])
+    untrusted = "\n".join([*fields, *question.related, *question.context])
     return untrusted if "verdict" in untrusted.lower() else ""
 
 

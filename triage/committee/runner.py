@@ -15,8 +15,8 @@ from triage.committee.early_stopping import EarlyStopping
 from triage.committee.identity import panel_of, seats_of
 from triage.committee.prices import price_of
 from triage.committee.voter import TYPICAL_REPLY_TOKENS, Voter, prompt_tokens
-from triage.domain.config import MemberConfig
 from triage.domain.errors import InputError
+from triage.domain.member_config import MemberConfig
 from triage.domain.task import Task
 from triage.domain.vote import Tally
 from triage.store import Database, Row, among, chunks

@@ -8,7 +8,7 @@ import orjson
 
 from triage.committee.member import CallFailed, api_key
 from triage.committee.network import connection_failure, exempt_if_loopback, proxy_for, route
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _OLLAMA_URL = "http://localhost:11434"

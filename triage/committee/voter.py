@@ -18,7 +18,7 @@ from triage.committee.prices import price_of
 from triage.committee.prompt import Prompt, first_prompt
 from triage.committee.question import Question
 from triage.committee.replies import failure
-from triage.domain.config import MemberConfig
+from triage.domain.member_config import MemberConfig
 
 FIRST_BACKOFF = 0.5
 TYPICAL_REPLY_TOKENS = 100

@@ -8,79 +8,24 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, ValidationError, model_validator
+from pydantic import Field, IPvAnyNetwork, ValidationError, model_validator
 
 from triage.domain.errors import InputError
+from triage.domain.member_config import (
+    Address,
+    MemberConfig,
+    Section,
+    Variable,
+)
 from triage.domain.source import Source
 from triage.domain.task import DEFAULT_TASK, Task, shipped_tasks
 
 FILE_NAME = "triage.toml"
-EMBEDDED_PREFIX = "embedded/"
-EMBEDDED_NOTICE = (
-    "The embedded models are for trying the loop: alone, their verdicts are no better than chance. "
-    "To use a stronger model, run `triage init --model openai/gpt-4o-mini` (or any litellm name)."
-)
 
 Share = Annotated[float, Field(gt=0, lt=1)]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
-Address = Annotated[str, Field(pattern=r"^https?://[^\s/]+")]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class MemberConfig(_Section):
-    """One member of the committee: a `model`, or your own agent at a `url` or as a `command`."""
-
-    model: str | None = Field(default=None, min_length=1)
-    url: Address | None = None
-    command: tuple[str, ...] | None = Field(default=None, min_length=1)
-    name: str | None = None
-    version: str | None = None
-    runs: int = Field(default=3, ge=1, le=100)
-    base_url: Address | None = None
-    api_key_env: Variable | None = None
-    temperature: float = Field(default=0.7, ge=0, le=2)
-    max_tokens: int = Field(default=2000, ge=1)
-    max_case_chars: int = Field(default=24_000, ge=200)
-    context_tokens: int | None = Field(default=None, ge=512)
-    concurrency: int = Field(default=8, ge=1, le=1024)
-    calls_per_minute: float | None = Field(default=None, gt=0)
-    timeout: float = Field(default=60, gt=0)
-    retries: int = Field(default=4, ge=0, le=20)
-    input_price: float | None = Field(default=None, ge=0)
-    output_price: float | None = Field(default=None, ge=0)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if sum(way is not None for way in (self.model, self.url, self.command)) != 1:
-            raise ValueError("a member needs exactly one of model, url and command")
-        if (self.input_price is None) != (self.output_price is None):
-            raise ValueError("give both input_price and output_price, or neither")
-        return self
-
-    @property
-    def title(self) -> str:
-        where = self.url.partition("?")[0].rpartition("@")[2] if self.url else None
-        return self.name or self.model or where or " ".join((self.command or ())[:2])
-
-    @property
-    def embedded(self) -> bool:
-        return (self.model or "").startswith(EMBEDDED_PREFIX)
-
-    @property
-    def ollama(self) -> bool:
-        return (self.model or "").startswith(("ollama/", "ollama_chat/"))
-
-
-EMBEDDED_COMMITTEE = (
-    MemberConfig(model=f"{EMBEDDED_PREFIX}HuggingFaceTB/SmolLM2-135M-Instruct"),
-    MemberConfig(model=f"{EMBEDDED_PREFIX}google/flan-t5-small"),
-)
-
-
-class MemoryConfig(_Section):
+class MemoryConfig(Section):
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     max_error: Share = 0.05
     max_missed: Share = 0.01
@@ -100,23 +45,23 @@ class MemoryConfig(_Section):
         return self.related_minutes * 60.0
 
 
-class ServerConfig(_Section):
+class ServerConfig(Section):
     max_body_mb: float = Field(default=32, gt=0)
     requests_per_minute: int = Field(default=30_000, ge=1)
 
 
-class WebhookConfig(_Section):
+class WebhookConfig(Section):
     url: Address
     secret_env: Variable = "TRIAGE_WEBHOOK_SECRET"
 
 
-class OidcConfig(_Section):
+class OidcConfig(Section):
     metadata_url: Address
     client_id: str
     client_secret_env: Variable = "TRIAGE_OIDC_SECRET"
 
 
-class ConsoleConfig(_Section):
+class ConsoleConfig(Section):
     """Sign-in: by OIDC, or by a header that a proxy sets."""
 
     url: Address | None = None
@@ -143,7 +88,7 @@ class ConsoleConfig(_Section):
         return any(fnmatchcase(name.lower(), entry.lower()) for entry in self.allow)
 
 
-class Config(_Section):
+class Config(Section):
     max_calls_per_day: int = Field(default=10_000, ge=0)
     task: Task = Field(default_factory=lambda: Task.model_validate({}))
     committee: tuple[MemberConfig, ...] = ()

@@ -66,6 +66,11 @@ class Move:
     def leaves_escalations(self) -> bool:
         return self.before.escalated and not self.after.escalated
 
+    def dismisses_attack(self, dismissal: str) -> bool:
+        """It was taken for an attack, if only as the best guess, and now waits for nobody."""
+        was_attack = self.before.verdict not in (None, dismissal)
+        return was_attack and self.after.verdict == dismissal and self.after.lane != "disagreement"
+
 
 def grouped(moves: Iterable[Move]) -> dict[str, list[str]]:
     """The ids of the cases that make each move, under a line that describes it."""

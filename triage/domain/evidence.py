@@ -36,6 +36,7 @@ class Evidence:
     """The verdicts of the rules whose condition matches."""
     overriding: bool = False
     """One of them was put in force in sight of the attacks that it dismisses."""
+    always_ask: bool = False
     overruling_label: str | None = None
     """A label on a twin, given against one of those rules after it was written."""
 

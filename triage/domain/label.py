@@ -29,13 +29,12 @@ def verdicts_given(history: Sequence[StoredLabel]) -> set[str]:
     return {label["verdict"] for label in standing(history).values()}
 
 
-def says_nothing_new(label: StoredLabel, history: Sequence[StoredLabel]) -> bool:
+def repeated_by(label: StoredLabel, history: Sequence[StoredLabel]) -> StoredLabel | None:
+    """The earlier label to which this one adds nothing, if any."""
     earlier = [] if label["settles"] else [standing(history).get(label["analyst"])]
     if label["origin"]:
         # A spreadsheet that grows repeats its old rows, which must not undo later corrections.
         imported = [old for old in history if old["origin"] and old["analyst"] == label["analyst"]]
         earlier += imported[-1:]
-    return any(
-        old and (old["verdict"], old["reason"]) == (label["verdict"], label["reason"])
-        for old in earlier
-    )
+    said = (label["verdict"], label["reason"])
+    return next((old for old in earlier if old and (old["verdict"], old["reason"]) == said), None)

@@ -32,6 +32,7 @@ class Code(StrEnum):
     NOVEL = auto()
     SPLIT = auto()
     BY_RULE = auto()
+    ALWAYS_ASK = auto()
     SECOND_ROUND = auto()
     OPINION = auto()
     REFUSED = auto()

@@ -19,6 +19,9 @@ def decide(evidence: Evidence, standards: Standards) -> Outcome:
             or _by_precedent(evidence, standards)
             or _unless_unseen(_by_votes(evidence, standards), evidence, standards)
         )
+        if evidence.always_ask and found.decided_by and found.verdict == verdicts[0]:
+            why = "A rule says that only a person may dismiss such a case."
+            found = _review(found.verdict, Code.ALWAYS_ASK, why)
         found = _keep_escalation(found, evidence, standards)
         found = _check_or_trust(found, evidence, standards)
     known = evidence.acknowledged and verdicts.index(evidence.acknowledged)

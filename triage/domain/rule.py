@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from typing import Literal
 
 from memory import semantic
-from memory.conditions import ConditionError, Facts, parse
+from memory.conditions import ConditionError, Facts, lists_in, parse
 from memory.digest import digest
+from memory.lists import NO_LISTS, Lists
 from triage.domain.case import Case
 from triage.domain.config import Config
 from triage.domain.errors import InputError
 from triage.domain.fields import storable
+from triage.domain.rule_wording import leanings
 from triage.domain.task import Task, spelling
 
 State = Literal["draft", "active", "retired"]
@@ -44,6 +46,32 @@ class Rule:
     origin: int | None = None
     """The feedback import that wrote this version."""
     written_at: datetime = field(default_factory=_now)
+    always_ask: bool = False
+    """No machine may dismiss the cases that it matches."""
+
+    @property
+    def decides(self) -> bool:
+        """Whether it acts by itself, and not only through the prompt."""
+        return bool(self.when and (self.verdict or self.always_ask))
+
+    @property
+    def last_day(self) -> str:
+        """As people type it. An expiry at midnight is the end of the day before."""
+        if not self.expires:
+            return ""
+        end = self.expires.astimezone(UTC)
+        return f"{end - timedelta(days=1):%F}" if end.time() == time.min else f"{end:%F %R} UTC"
+
+    @property
+    def lists(self) -> set[str]:
+        when = self.when or ""
+        return {name for name, _ in lists_in(when)} if "@" in when else set()
+
+    def dismisses(self, task: Task) -> bool:
+        """By its verdict, or with none, by its words."""
+        if self.verdict or self.always_ask:
+            return self.verdict == task.dismissal
+        return task.dismissal in leanings(self.text, task)
 
     @property
     def in_force(self) -> bool:
@@ -57,7 +85,8 @@ class Rule:
     def meaning(self) -> str:
         """The same for two rules that differ only in letter case, spaces or a full stop."""
         text = " ".join(self.text.casefold().split()).rstrip(".")
-        return digest(text, self.verdict or "", " ".join((self.when or "").casefold().split()))
+        when = " ".join((self.when or "").casefold().split())
+        return digest(text, self.verdict or "", when, *["ask"] * self.always_ask)
 
     def checked(self, task: Task) -> "Rule":
         """Tidied, or an `InputError` that says what is wrong with it."""
@@ -70,6 +99,8 @@ class Rule:
         except ConditionError as error:
             raise InputError(f"The condition {(when or '')[:200]!r} is wrong: {error}.") from None
         verdict = task.verdict(self.verdict) if self.verdict else None
+        if self.always_ask and (verdict or not when):
+            raise InputError("A rule that always asks a person has a condition, and no verdict.")
         override = storable(self.override or "").strip() or None
         return replace(
             self,
@@ -81,11 +112,15 @@ class Rule:
         )
 
 
-def book_of(rules: Iterable[Rule], config: Config) -> semantic.RuleBook:
+def book_of(rules: Iterable[Rule], config: Config, lists: Lists = NO_LISTS) -> semantic.RuleBook:
     entries = [
-        semantic.BookRule(r.id, r.version, r.text, r.verdict, r.when) for r in rules if r.in_force
+        semantic.BookRule(
+            r.id, r.version, r.text, r.verdict, r.when, bool(r.when) and r.dismisses(config.task)
+        )
+        for r in rules
+        if r.in_force
     ]
-    return semantic.RuleBook(entries, config.memory.rule_tokens)
+    return semantic.RuleBook(entries, config.memory.rule_tokens, lists)
 
 
 def facts_of(case: Case, related_titles: Iterable[str] = ()) -> Facts:

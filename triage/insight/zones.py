@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, select
 
-from memory.separators import NOISE_WARNING, best_separator, quoted
+from memory.conditions import quoted
+from memory.separators import NOISE_WARNING, best_separator
 from memory.terms import terms_of
 from memory.zones import Cluster, cluster
 from triage.domain.case import Case

@@ -119,6 +119,7 @@ class Gathered:
         found = {
             "rules": self._rules.book.verdicts(row.rules),
             "overriding": any(n in rules and rules[n].override for n in row.rules),
+            "always_ask": any(n in rules and rules[n].always_ask for n in row.rules),
             "overruling_label": overruling,
             "recalled": recalled,
             "opinion": row.opinion,
@@ -253,7 +254,7 @@ class Gathered:
                 for rule in newer
                 if rule.when
                 or max(row.added, asked) > rules.began(rule.id)
-                or not telling_words(rule.text).isdisjoint(words)
+                or any(not forms.isdisjoint(words) for forms in telling_words(rule.text))
             ]
             if began:
                 evidence.newer_rule, evidence.came_after_rule = True, row.added > min(began)

@@ -53,7 +53,8 @@ def mark_impact(
     theirs = select(voted.c.group_key).where(among(voted.c.case_pk, set(subjects["votes"])))
     mark_cases(connection, Step.DECIDE, decisions.c.group_key.in_(theirs))
     _labels(connection, config, {*subjects["labels"], *subjects["withdrawals"]})
-    _rules(connection, config, rules, set(subjects["rules"]))
+    listing = (n for n, rule in rules.rules.items() if rule.lists & {*subjects["lists"]})
+    _rules(connection, config, rules, {*subjects["rules"], *listing})
     mark_cases_by(connection, Step.DECIDE, "case_pk", subjects["actions"], Priority.ACTED_ON)
     mark_cases_by(connection, Step.DECIDE, "group_key", subjects["opinions"])
     mark_cases_by(connection, Step.DECIDE, "pattern", subjects["novelties"])
@@ -64,7 +65,7 @@ def mark_impact(
 def _note_step(connection: Connection, rules: RulesInForce, changes: Sequence[Row]) -> None:
     """Undoing a label or rule takes back what was escalated between it and the next change."""
     for change in reversed(changes):
-        if change.sort in ("cases", "votes", "withdrawals") or change.due:
+        if change.sort in ("cases", "votes", "withdrawals", "lists") or change.due:
             return set_state(connection, step=None)
         if change.sort == "rules":
             return set_state(connection, step=rule_ground(change.subjects[-1], rules))
@@ -104,9 +105,8 @@ def _rules(connection: Connection, config: Config, rules: RulesInForce, numbers:
     ruled = select(*groups.c["key", "rules"]).where(cast(groups.c.rules, String) != "[]")
     matched = [key for key, matching in rows_of(connection, ruled) if numbers & {*matching}]
     mark_cases_by(connection, Step.GROUP, "group_key", matched, Priority.NEAR)
-    conditions = {rules.rules[number].when for number in numbers if number in rules.rules}
-    for condition in filter(None, conditions):
-        meeting = scan(connection, condition, config.memory.window)
+    for number in numbers & rules.rules.keys():
+        meeting = scan(connection, rules.rules[number], config)
         mark_cases_by(connection, Step.GROUP, "case_pk", meeting, Priority.NEAR)
     if numbers & rules.ever_general:
         dismissed = (decisions.c.decided_by == "precedent") & (

@@ -7,15 +7,15 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from triage.domain.fields import storable
-from triage.domain.label import NewLabel, StoredLabel, says_nothing_new, standing
+from triage.domain.label import NewLabel, StoredLabel, repeated_by, standing
 from triage.domain.related import kinds_of
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.related import related_to
-from triage.store import Row, among, chunks, insert, rows_of
+from triage.store import Row, among, chunks, insert, rows_of, upsert
 from triage.store.backlog import Priority, Step, mark_cases_by
 from triage.store.changes import record_change
 from triage.store.labels import label_histories
-from triage.store.tables import decisions, labels
+from triage.store.tables import decisions, labels, repeated_labels
 
 
 def record_labels(
@@ -57,16 +57,18 @@ def _rows(
     histories = label_histories(connection, before)
     related = related_to(connection, list(before.values()), window)
     rows: list[StoredLabel] = []
+    repeats = []
     for label in new:
         history = histories[label.case_pk]
         was = None if history and history[-1]["pk"] >= batch_start else before[label.case_pk]
         seen = batch_start - 1 if label.saw is None else label.saw
+        # Only someone who could see the conflict can end it, which a spreadsheet cannot.
+        in_sight = was and not label.origin and 0 < (was.label_pk or 0) <= seen
         row: StoredLabel = vars(label) | {
             "pk": next_pk + len(rows),
             "analyst": storable(label.analyst),
             "reason": storable(label.reason),
-            # Only someone who could see the conflict can end it.
-            "settles": bool(was and was.status == "review" and 0 < (was.label_pk or 0) <= seen),
+            "settles": bool(was and in_sight and was.status == "review"),
             "related": kinds_of(related[label.case_pk]),
             "given_at": datetime.now(UTC),
             **_machine_decision(was),
@@ -76,9 +78,12 @@ def _rows(
         if own and label.saw is not None and own["pk"] > seen and own["verdict"] != label.verdict:
             # Two people may share a name, and a stale page must not replace a label unseen.
             row["analyst"] += " (in another window)"
-        if not says_nothing_new(row, history):
+        if (same := repeated_by(row, history)) is None:
             rows.append(row)
             history.append(row)
+        elif label.origin not in (None, same["origin"]):
+            repeats.append({"label_pk": same["pk"], "origin": label.origin})
+    upsert(connection, repeated_labels, repeats)
     return rows
 
 

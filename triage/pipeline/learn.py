@@ -8,7 +8,15 @@ from sqlalchemy import Connection, String, cast, func, select
 from triage.pipeline.pipeline import Pipeline
 from triage.store import load_state, set_state
 from triage.store.changes import record_change
-from triage.store.tables import cases, decisions, groups, opinions, rule_versions, votes
+from triage.store.tables import (
+    cases,
+    decisions,
+    groups,
+    list_versions,
+    opinions,
+    rule_versions,
+    votes,
+)
 
 # With more voted cases than this, a refit takes seconds. It then waits until the labels have
 # changed by a hundredth, and covers only new votes and the head of the queue until by a tenth.
@@ -82,6 +90,8 @@ def _extent(connection: Connection) -> dict[str, int]:
         "cases": select(func.max(cases.c.pk)),
         "votes": select(func.max(votes.c.pk)),
         "rules": select(func.count()).select_from(rule_versions),
+        "lists": select(func.count()).select_from(list_versions),
     }
     found = {name: connection.scalar(query) or 0 for name, query in counted.items()}
+    found["rules"] += found.pop("lists")
     return found | {"labels": load_state(connection).label_changes}

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
 
-from triage.domain.config import EMBEDDED_COMMITTEE, Config
+from triage.domain.config import Config
 from triage.domain.errors import InputError
+from triage.domain.member_config import EMBEDDED_COMMITTEE
 from triage.domain.progress import Progress
 from triage.pipeline.precedents import PrecedentCache, load_patterns
 from triage.pipeline.reconciler import Reconciler

@@ -38,8 +38,11 @@ def preview(pipeline: Pipeline, change: Callable[[], T], teaches: bool = True) -
 
 
 def name_moves(pipeline: Pipeline, moved: Moved) -> list[Move]:
-    """Attacks that leave Escalations come first."""
+    """Attacks come first: those that leave Escalations, then others that are dismissed."""
     with pipeline.database.reading() as connection:
         found = load_decisions(connection, pks := sorted(moved))
     moves = (Move(found[pk].id, found[pk].ref, found[pk].title, *moved[pk]) for pk in pks)
-    return sorted(moves, key=lambda move: not move.leaves_escalations)
+    dismissal = pipeline.config.task.dismissal
+    return sorted(
+        moves, key=lambda m: (not m.leaves_escalations, not m.dismisses_attack(dismissal))
+    )

@@ -10,13 +10,16 @@ from triage.committee.question import Example, Question, Shown
 from triage.domain.case import Case
 from triage.domain.config import Config
 from triage.domain.errors import InputError
+from triage.domain.fields import flatten
 from triage.domain.related import Related
 from triage.domain.rule import book_of, facts_of
+from triage.pipeline.context import context_of
 from triage.pipeline.entities import entities
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.related import Seen, find_related
 from triage.store import Database, among, rows_of
 from triage.store.cases import load_cases
+from triage.store.lists import current_lists
 from triage.store.rules import current_rules
 from triage.store.tables import IS_PRECEDENT, decisions, labels
 from triage.store.tables import cases as case_table
@@ -29,7 +32,8 @@ class Briefing:
     def __init__(self, database: Database, config: Config) -> None:
         self._database, self._task = database, config.task
         with database.reading() as connection:
-            self._rules = book_of(current_rules(connection).values(), config)
+            self._lists = current_lists(connection)
+            self._rules = book_of(current_rules(connection).values(), config, self._lists)
 
     def question(
         self,
@@ -46,7 +50,10 @@ class Briefing:
         rules = self._rules.select(text, matching) if with_rules else []
         lines = list(map(str, related[:_MAX_RELATED]))
         lines += [f"and {len(related) - _MAX_RELATED} more"] * (len(related) > _MAX_RELATED)
-        return Question(self._task, shown, rules, self._examples(precedents or {}), lines)
+        context = (
+            context_of(flatten(shown.content), self._lists) if with_rules and self._lists else []
+        )
+        return Question(self._task, shown, rules, self._examples(precedents or {}), lines, context)
 
     def _examples(self, precedents: Mapping[int, float]) -> list[Example]:
         if not precedents:

@@ -16,13 +16,15 @@ from triage.domain.rule import Rule, book_of, facts_of
 from triage.pipeline.related import related_to
 from triage.store import chunks
 from triage.store.cases import load_cases, mentions_word
+from triage.store.lists import current_lists, times_listed
 from triage.store.rules import all_versions
-from triage.store.tables import cases, decisions, rule_versions
+from triage.store.tables import cases, decisions, list_versions, rule_versions
 
 # Words that say nothing of which cases a rule is about.
 _FILLER = re.compile(
     "the|and|for|any|all|are|was|has|not|but|our|its|from|with|that|this|when|then|than|have|been"
     "|into|only|also|such|must|should|always|never|every|alerts?|cases?|treat"
+    "|these|those|they|them|everything|anything|here|like|just|about|can|will|may|mark|rule"
 )
 
 
@@ -33,7 +35,8 @@ class RulesInForce:
         self._written = [rule.written_at.timestamp() for rule in versions]
         self.since: dict[int, Rule] = {}
         """The version with which each came to say what it does. Later ones only link more cases."""
-        self._prompt_changes: list[float] = []
+        self._prompt_changes = times_listed(connection)
+        self._count += len(self._prompt_changes)
         newest: dict[int, Rule] = {}
         for rule in sorted(versions, key=lambda rule: (rule.id, rule.version)):
             old, newest[rule.id] = newest.get(rule.id), rule
@@ -46,12 +49,14 @@ class RulesInForce:
         self._prompt_changes += [r.expires.timestamp() for r in active if r.expires and not r.when]
         self._prompt_changes.sort()
         self.rules = {rule.id: rule for rule in active if rule.in_force}
-        self.book = book_of(self.rules.values(), config)
+        named = {name for rule in self.rules.values() for name in rule.lists}
+        self.book = book_of(self.rules.values(), config, current_lists(connection, named))
         self.use_related = any(_uses_related(rule.when) for rule in self.rules.values())
         self._expiry = min((r.expires for r in self.rules.values() if r.expires), default=None)
 
     def are_current(self, connection: Connection) -> bool:
-        count = connection.scalar(select(func.count()).select_from(rule_versions))
+        counts = (select(func.count()).select_from(t) for t in (rule_versions, list_versions))
+        count = sum(connection.scalar(query) or 0 for query in counts)
         return count == self._count and not (self._expiry and self._expiry <= datetime.now(UTC))
 
     def written_by(self, moment: float) -> int:
@@ -73,7 +78,7 @@ class RulesInForce:
         return [
             rule
             for rule in self.rules.values()
-            if rule.verdict != self._dismissal and not (rule.when and rule.verdict)
+            if rule.verdict != self._dismissal and not rule.decides
         ]
 
     def newer_than(self, versions_seen: int, matching: Collection[int]) -> list[Rule]:
@@ -86,10 +91,11 @@ class RulesInForce:
 
 
 @lru_cache(maxsize=1 << 12)
-def telling_words(text: str) -> set[int]:
-    """Hashed as a pattern's words are."""
+def telling_words(text: str) -> list[set[int]]:
+    """Each in the singular and the plural, hashed as a pattern's words are."""
     words = filterfalse(_FILLER.fullmatch, re.findall(r"\d+(?:\.\d+){3}|[^\W_]{3,}", text.lower()))
-    return {zlib.crc32(form.encode()) for word in words for form in (word, word.removesuffix("s"))}
+    stems = dict.fromkeys(word.removesuffix("s") for word in words)
+    return [{zlib.crc32(form.encode()) for form in (stem, f"{stem}s")} for stem in stems]
 
 
 def _uses_related(condition: str | None) -> bool:
@@ -97,10 +103,13 @@ def _uses_related(condition: str | None) -> bool:
 
 
 def scan(
-    connection: Connection, condition: str, window: float, *which: ColumnElement[bool]
+    connection: Connection, rule: Rule, config: Config, *which: ColumnElement[bool]
 ) -> list[int]:
-    """The grouped cases that meet a condition, among those that `which` selects."""
-    test, found = parse(condition), []
+    """The grouped cases that meet a rule's condition, among those that `which` selects."""
+    if not (condition := rule.when):
+        return []
+    test = parse(condition, rule.dismisses(config.task), current_lists(connection, rule.lists))
+    window, found = config.memory.window, []
     query = select(*decisions.c["case_pk", "pattern", "moment"]).where(
         decisions.c.group_key.is_not(None), *which
     )

@@ -12,12 +12,14 @@ from triage.domain.decision import Decision, blinded
 from triage.domain.fields import Field
 from triage.domain.related import Related
 from triage.domain.rule import Rule
+from triage.pipeline.context import context_of
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
 from triage.pipeline.recall import recalled_from
 from triage.store import Row, among
 from triage.store.cases import OTHER_REVISIONS, find_case, load_cases
 from triage.store.decisions import load_decisions
+from triage.store.lists import current_lists
 from triage.store.rules import all_versions, current_rules
 from triage.store.tables import (
     LABEL_STANDS,
@@ -94,6 +96,8 @@ class Explanation:
     actions: list[Action]
     parked: bool
     titled: bool
+    context: list[str]
+    """The rows of the team's lists that it names."""
     original: dict[str, Any] | None = None
     set_aside: list[Field] = field(default_factory=list)
     """The fields that are kept from prompts, though they may be evidence."""
@@ -150,6 +154,7 @@ def explain(pipeline: Pipeline, name: str, wait: bool) -> Explanation:
             [Action(*action) for action in connection.execute(done.where(actions.c.case_pk == pk))],
             row.parked,
             bool(case.title),
+            context_of(case.fields, current_lists(connection)),
         )
         if decided[pk].lane == "spot-check":
             return explanation

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from memory.conditions import quoted
 from memory.noise import is_noise, mask, name_words
 from triage.domain.differences import Difference, differences
 from triage.domain.fields import Field, flatten
@@ -80,8 +81,6 @@ def changed_fields(found: Explanation, other: dict[str, Any]) -> list[Difference
 
 def draft_rule(found: Explanation, verdict: str, reason: str = "") -> Rule:
     """A rule for cases like this one, to start from. It is not stored."""
-    from memory.separators import quoted
-
     title = found.decision.title if found.titled else ""
     pairs = [("title", title), *([telling] if (telling := telling_field(found)) else [])]
     tests = [f"{name} = {quoted(value)}" for name, value in pairs if value and quoted(value)]

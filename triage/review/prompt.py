@@ -12,8 +12,8 @@ from triage.cases.paths import decoded
 from triage.committee.preview import MemberPrompt, preview
 from triage.committee.secrets import mask_secrets
 from triage.domain.case import Case
-from triage.domain.config import EMBEDDED_COMMITTEE
 from triage.domain.fields import Field, flatten
+from triage.domain.member_config import EMBEDDED_COMMITTEE
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.vote import next_question
 from triage.store.cases import find_case, load_cases

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from triage.domain.people import acting
 from triage.domain.rule import Rule, book_of
@@ -14,11 +14,15 @@ from triage.pipeline.decide import watching
 from triage.pipeline.learn import learn
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.preview import name_moves, preview
+from triage.rules.editing import edited
 from triage.rules.record import RuleRecord, records
 from triage.rules.revoting import Approve, revote
 from triage.rules.saving import Saved, save_rules
 from triage.rules.trial import Trial, check_rule
-from triage.store.rules import all_versions, append, current_rules, find_rule
+from triage.store.rules import all_versions, current_rules, find_rule
+
+if TYPE_CHECKING:
+    from triage.rules.proposing import Proposal
 
 
 class Rules:
@@ -36,6 +40,7 @@ class Rules:
         expires: datetime | None = None,
         draft: bool = False,
         override: str | None = None,
+        always_ask: bool = False,
         author: str | None = None,
     ) -> Saved:
         rule = Rule(
@@ -47,24 +52,25 @@ class Rules:
             acting(author),
             (),
             override,
+            always_ask=always_ask,
         )
         return self.save([rule])[0]
 
     def edit(self, id: int, *, author: str | None = None, **changes: Any) -> Saved:
-        """Change `text`, `verdict`, `when`, `expires` or `state`. Give any `override` anew."""
-        old = self.get(id)
-        new = replace(old, author=acting(author), origin=None, **changes)
-        if "override" not in changes and (new.meaning != old.meaning or new.state != old.state):
-            new = replace(new, override=None)
-        return self.save([replace(new, worded_by=None) if new.text != old.text else new])[0]
+        """Change `text`, `verdict`, `when`, `expires`, `always_ask` or `state`.
 
-    def activate(self, id: int, *, override: str | None = None, author: str | None = None) -> Saved:
-        return self.edit(
-            id, author=author, state="active", **({"override": override} if override else {})
-        )
+        Give any `override` anew. With `version`, it is refused if the rule has changed since.
+        """
+        return self.save([edited(self.get(id), author=acting(author), **changes)])[0]
 
-    def retire(self, id: int, *, author: str | None = None) -> Saved:
-        return self.edit(id, author=author, state="retired")
+    def activate(
+        self, id: int, *, override: str | None = None, author: str | None = None, version: int = 0
+    ) -> Saved:
+        changes = {"override": override} if override else {}
+        return self.edit(id, author=author, state="active", version=version, **changes)
+
+    def retire(self, id: int, *, author: str | None = None, version: int = 0) -> Saved:
+        return self.edit(id, author=author, state="retired", version=version)
 
     def save(self, rules: Sequence[Rule], cautious: bool = False) -> builtins.list[Saved]:
         pipeline = self._pipeline
@@ -74,8 +80,7 @@ class Rules:
                 saved = save_rules(pipeline, connection, rules, cautious)
             learn(pipeline)
         moves = name_moves(pipeline, moved)
-        if left := [move.id for move in moves if move.leaves_escalations]:
-            saved[-1] = replace(saved[-1], left_escalations=left)
+        saved[-1:] = [replace(last, moves=moves) for last in saved[-1:]]
         if len(saved) == 1 and saved[0].trial:
             saved[0].trial.take(moves)
         return saved
@@ -83,38 +88,52 @@ class Rules:
     def test(
         self, *rules: int | Rule, approve: Approve | None = None, embedded: bool = False
     ) -> builtins.list[Trial]:
-        """Rules that act only through the prompt are voted on, if `approve` accepts the cost."""
+        """What activating each would do, or for a `Rule` whose state is retired, retiring it.
+
+        Rules that act only through the prompt are voted on, if `approve` accepts the cost.
+        """
         pipeline = self._pipeline
-        wanted = [
-            (self.get(r) if isinstance(r, int) else r).checked(pipeline.config.task) for r in rules
-        ]
+        given = (edited(self.get(r), state="active") if isinstance(r, int) else r for r in rules)
+        wanted = [rule.checked(pipeline.config.task) for rule in given]
         trials = []
         for rule in wanted:
             found = preview(pipeline, partial(self._try, rule), teaches=False)
             found.result.take(found.moves)
             trials.append(found.result)
-        by_prompt = [trial for trial in trials if trial.acts_through_prompt]
+        by_prompt = [trial for trial in trials if trial.needs_votes]
         if by_prompt and approve and (embedded or pipeline.config.committee):
             revote(pipeline, pipeline.runner(embedded), by_prompt, approve)
         return trials
 
     def _try(self, rule: Rule) -> Trial:
-        """Put it in force whatever the guard would say, as an override would."""
-        with self._pipeline.changing() as connection:
-            known = current_rules(connection)
-            trial = check_rule(connection, self._pipeline.config, rule, known.values())
-            old = known.get(rule.id)
-            if not (old and old.in_force and old.meaning == rule.meaning):
-                override = rule.override or ("insisted on" if trial.dismissed_attacks else None)
-                append(connection, replace(rule, state="active", override=override))
-        return trial
+        """Save it as it would be saved, and with an override if it needs one."""
+        pipeline = self._pipeline
+        wanted = replace(rule, state="active") if rule.state == "draft" else rule
+        with pipeline.changing() as connection:
+            (saved,) = save_rules(pipeline, connection, [wanted])
+            if saved.held:
+                insisting = replace(wanted, id=saved.rule.id, version=0, override="insisted on")
+                save_rules(pipeline, connection, [replace(insisting, key=saved.rule.key)])
+            if rule.state == "retired":
+                return Trial(rule)
+            known = current_rules(connection).values()
+            trial = saved.trial or check_rule(connection, pipeline.config, saved.rule, known)
+        return replace(trial, rule=rule)
+
+    def propose(self, limit: int = 10) -> "builtins.list[Proposal]":
+        """Rules that the labels suggest, the most useful first. Nothing is stored."""
+        from triage.rules.proposing import propose
+
+        self._pipeline.finish_backlog()
+        with self._pipeline.database.reading() as connection:
+            return propose(connection, self._pipeline.config, limit)
 
     def get(self, id: int) -> Rule:
         with self._pipeline.database.reading() as connection:
             return find_rule(connection, id)
 
     def list(self) -> builtins.list[RuleRecord]:
-        with self._pipeline.database.reading() as connection:
+        with self._pipeline.reading() as connection:
             return records(connection)
 
     def history(self, id: int) -> builtins.list[Rule]:

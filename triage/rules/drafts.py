@@ -1,20 +1,30 @@
-"""Turns comments into draft rules, with similar ones merged."""
+"""Turns comments into draft rules: chatter is dropped, and similar ones are merged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from memory.digest import digest
+from memory.terms import words_in
 from triage.committee.ballots import Poll
 from triage.committee.question import Question, Shown
 from triage.committee.runner import Runner
 from triage.committee.secrets import mask_text
 from triage.domain.errors import TriageError
 from triage.domain.rule import MAX_RULE_CHARS, Rule
+from triage.domain.rule_wording import conclusion
 from triage.domain.task import Task
+from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.retrieval import Retrieval
+from triage.rules.chatter import is_policy, may_be_policy
+from triage.rules.draft_conditions import Conditions
+from triage.rules.examples import IS_LABELLED, MAX_LABELLED, load_examples
 from triage.rules.feedback_rows import FeedbackRow
+from triage.store import among
+from triage.store.cases import find_cases
+from triage.store.lists import current_lists
+from triage.store.tables import decisions
 
 SAME_MEANING = 0.75
 _COMMENTS_SHOWN = 20
@@ -33,21 +43,49 @@ class Draft:
 
 
 def draft_rules(
-    rows: Sequence[FeedbackRow], known: Sequence[Rule], task: Task, retrieval: Retrieval
+    pipeline: Pipeline, rows: Sequence[FeedbackRow], known: Sequence[Rule]
 ) -> list[Draft]:
-    # A word or two, such as "ok" or "false positive", states no policy.
-    rows = [
-        r
-        for r in rows
-        if not r.rule and len(r.comment.split()) > 1 and not task.recognise(r.comment)
-    ]
-    drafts = []
+    """Call it once the rows' labels are stored."""
+    task = pipeline.config.task
+    drafts: list[Draft] = []
+    rows = [row for row in rows if may_be_policy(row.comment, task)]
     for verdict in task.verdicts:
         if theirs := [row for row in rows if row.verdict == verdict]:
-            drafts += _merge(
-                theirs, [Draft(r) for r in known if r.verdict == verdict and not r.when], retrieval
-            )
+            same = [Draft(rule) for rule in known if rule.verdict == verdict]
+            drafts += _with_conditions(pipeline, _merge(theirs, same, pipeline.retrieval), verdict)
     return drafts
+
+
+def _with_conditions(pipeline: Pipeline, drafts: list[Draft], verdict: str) -> Iterator[Draft]:
+    task = pipeline.config.task
+    with pipeline.database.reading() as connection:
+        found = find_cases(connection, [name for draft in drafts for name in draft.rule.cases])
+        pks = {name: pk for name, pk in found.items() if isinstance(pk, int)}
+        parts = (IS_LABELLED, IS_LABELLED & among(decisions.c.case_pk, pks.values()))
+        cases = {c.pk: c for part in parts for c in load_examples(connection, part, MAX_LABELLED)}
+        lists = current_lists(connection)
+    conditions = Conditions(
+        [*cases.values()], pks.values(), verdict, verdict == task.dismissal, lists
+    )
+    for draft in drafts:
+        rule, own = (
+            draft.rule,
+            [pk for name in draft.rule.cases if (pk := pks.get(name, 0)) in cases],
+        )
+        words = words_in(
+            " ".join(value for pk in own[:_COMMENTS_SHOWN] for _, value in cases[pk].fields)
+        )
+        said = conclusion(rule.text, task) or {verdict}
+        if not rule.id and not (
+            verdict in said and is_policy(rule.text, task, words, len(rule.cases) > 1)
+        ):
+            continue
+        # What a person has activated or edited is theirs.
+        if not rule.id or (rule.state == "draft" and rule.origin):
+            draft.rule = replace(
+                rule, when=conditions.of(own, " ".join([rule.text, *draft.comments]))
+            )
+        yield draft
 
 
 def _merge(rows: Sequence[FeedbackRow], drafts: list[Draft], retrieval: Retrieval) -> list[Draft]:

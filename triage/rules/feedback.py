@@ -1,7 +1,7 @@
-"""`Workspace.feedback`: imports a file in one transaction, and can take it back as a whole."""
+"""`Workspace.feedback`: imports a file of feedback, and can take it back."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, func, select
@@ -9,49 +9,30 @@ from sqlalchemy import Connection, func, select
 from memory.digest import digest
 from triage.cases.records import Input, Rejection, name_of
 from triage.domain.case import UnknownCase
-from triage.domain.decision import Move
 from triage.domain.errors import InputError
 from triage.domain.fields import storable
-from triage.domain.label import NewLabel
 from triage.domain.people import acting
-from triage.domain.rule import Rule
-from triage.pipeline.labels import record_labels
 from triage.pipeline.learn import learn
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.preview import preview
 from triage.rules.api import Rules
-from triage.rules.drafts import Draft, draft_rules, reword
 from triage.rules.feedback_rows import FeedbackRow, read_feedback
+from triage.rules.imported import Imported, PastImport
+from triage.rules.importing_labels import store_labels
+from triage.rules.importing_rules import (
+    MAX_TRIALS,
+    activate_drafts,
+    add_drafts,
+    save_imported,
+    stated_rules,
+)
 from triage.rules.revoting import Approve
-from triage.rules.saving import Saved, save_rules
+from triage.rules.undoing import undo_import
 from triage.store import among
-from triage.store.cases import find_cases, names_a_revision
-from triage.store.changes import record_change
-from triage.store.labels import imported_on_other_revisions
-from triage.store.rules import all_versions, current_rules
-from triage.store.tables import held_labels, imports, labels
+from triage.store.cases import find_cases, load_cases
+from triage.store.tables import decisions, imports, patterns
 
-
-@dataclass
-class Imported:
-    number: int = 0
-    labels: int = 0
-    unchanged: int = 0
-    waiting: list[str] = field(default_factory=list)
-    """The ids of cases that are not here yet. Their labels are applied when they arrive."""
-    rules: list[Saved] = field(default_factory=list)
-    rejections: list[Rejection] = field(default_factory=list)
-    moves: list[Move] = field(default_factory=list)
-    """Of a dry run: every case whose verdict, status or escalation would move."""
-
-
-@dataclass(frozen=True)
-class PastImport:
-    number: int
-    file: str
-    analyst: str
-    made_at: datetime
-    undone_by: str | None
+_SAMPLE_ROWS, _CASES_COMPARED = 5, 500
 
 
 class Feedback:
@@ -71,190 +52,126 @@ class Feedback:
         activate: Approve | None = None,
         dry_run: bool = False,
     ) -> Imported:
-        """Given `activate`, drafts are tested at a cost that it approves, and may turn on."""
+        """Given `activate`, drafts that show a benefit turn on. It approves the cost of any votes.
+
+        In `columns`, an empty heading ignores that role. A dry run calls no model.
+        """
         pipeline, analyst = self._pipeline, acting(analyst)
-        rows, rejections = read_feedback(given, pipeline.config.task, columns, spellings)
-        fingerprint = digest(
-            *(str((r.id, r.verdict, r.comment, r.analyst, r.rule and r.rule.meaning)) for r in rows)
+        file = read_feedback(
+            given, pipeline.config.task, columns, spellings, self._our_reasons, self._detections
         )
-        rows = [replace(row, analyst=row.analyst or analyst) for row in rows]
-        with pipeline.database.reading() as connection:
-            repeat = _known_import(connection, fingerprint) is not None
-            known = [rule for rule in current_rules(connection).values() if rule.state != "retired"]
-            found = find_cases(connection, [row.id for row in rows])
-        ambiguous = {
-            i
-            for i, pk in found.items()
-            if isinstance(pk, InputError) and not isinstance(pk, UnknownCase)
-        }
-        rejections += [
-            Rejection(row.place, str(found[row.id])) for row in rows if row.id in ambiguous
+        result = Imported(blank=file.blank, rejections=file.rejections, headings=file.headings)
+        result.columns, result.sample = file.columns, file.rows[:_SAMPLE_ROWS]
+        rows = [
+            replace(r, analyst=r.analyst or analyst) for r in self._unambiguous(file.rows, result)
         ]
-        rows = [row for row in rows if row.id not in ambiguous]
-        result = Imported(rejections=rejections)
         if not rows:
             return result
-        wanted = (
-            draft_rules(rows, known, pipeline.config.task, pipeline.retrieval)
-            if drafts and not repeat
-            else []
-        )
         if word_with:
-            runner = pipeline.runner(only=word_with)
-            reword([] if dry_run else wanted, pipeline.config.task, runner)
+            pipeline.runner(only=word_with)
         about = {"file": storable(name or name_of(given)), "analyst": analyst}
+        about["fingerprint"] = _fingerprint(file.rows)
 
         def store() -> None:
-            pipeline.reconcile()
-            with pipeline.changing() as connection:
-                self._store(connection, result, rows, wanted, fingerprint, about)
+            self._store(rows, about, result, with_trials=dry_run)
+            if drafts:
+                result.rules += add_drafts(
+                    pipeline, rows, result.number, None if dry_run else word_with
+                )
+            if activate:
+                approve = (lambda work: False) if dry_run else activate
+                outcomes = [*result.rules, *activate_drafts(pipeline, result.number, approve)]
+                result.rules = list({saved.rule.id: saved for saved in outcomes}.values())
 
         if dry_run:
             result.moves = preview(pipeline, store).moves
-            return result
-        store()
-        if activate:
-            self._activate(result, activate)
-        learn(pipeline)
+        else:
+            store()
+            learn(pipeline)
         return result
 
     def _store(
         self,
-        connection: Connection,
-        result: Imported,
         rows: Sequence[FeedbackRow],
-        drafts: Sequence[Draft],
-        fingerprint: str,
         about: dict[str, str],
+        result: Imported,
+        with_trials: bool,
     ) -> None:
-        labelled = [row for row in rows if row.id and row.verdict]
-        if known := _known_import(connection, fingerprint):
-            # Doing it again must not undo the corrections made since.
-            result.number, result.unchanged = known, len(labelled)
-            return
-        result.number = origin = (connection.scalar(select(func.max(imports.c.number))) or 0) + 1
-        connection.execute(
-            imports.insert(),
-            {"number": origin, "fingerprint": fingerprint, "made_at": datetime.now(UTC), **about},
-        )
-        found = find_cases(connection, [row.id for row in labelled])
-        here = [(row, pk) for row in labelled if isinstance(pk := found[row.id], int)]
-        earlier = imported_on_other_revisions(
-            connection, [pk for row, pk in here if not names_a_revision(row.id)]
-        )
-        # An old row of a growing spreadsheet is about the revision that its analyst saw.
-        new = [
-            NewLabel(pk, row.verdict or "", row.analyst, row.comment, origin)
-            for row, pk in here
-            if names_a_revision(row.id) or (pk, row.verdict) not in earlier
-        ]
-        result.labels = len(record_labels(self._pipeline, connection, new))
-        result.unchanged = len(here) - result.labels
-        if absent := [row for row in labelled if not isinstance(found[row.id], int)]:
-            held = [
-                {
-                    "origin": origin,
-                    "id": r.id,
-                    "verdict": r.verdict,
-                    "analyst": r.analyst,
-                    "reason": r.comment,
-                }
-                for r in absent
-            ]
-            connection.execute(held_labels.insert(), held)
-            result.waiting = [row.id for row in absent]
-        stated: dict[str, Rule] = {}
-        for row in rows:
-            if row.rule:
-                rule = stated.get(row.rule.meaning) or replace(row.rule, author=row.analyst)
-                stated[rule.meaning] = replace(
-                    rule, cases=[*rule.cases, row.id] if row.id else rule.cases
-                )
-        # Old rows of a growing spreadsheet must not bring back what a lead has retired.
-        retired = {
-            r.meaning: set(r.cases)
-            for r in current_rules(connection).values()
-            if r.state == "retired" and not r.origin
-        }
-        if rules := [
-            replace(rule, origin=origin)
-            for rule in (*stated.values(), *(draft.rule for draft in drafts))
-            if rule.meaning not in retired or not retired[rule.meaning].issuperset(rule.cases)
-        ]:
-            result.rules = save_rules(self._pipeline, connection, rules, cautious=True)
-
-    def _activate(self, result: Imported, approve: Approve) -> None:
-        rules = Rules(self._pipeline)
-        drafts = [
-            r.id
-            for r in rules.list()
-            if r.origin == result.number and r.state == "draft" and not r.when
-        ]
-        trials = rules.test(*drafts, approve=approve)
-        if self._pipeline.config.committee and any(trial.revoted is None for trial in trials):
-            return
-        reasons = {
-            t.rule.id: f"it breaks labelled cases ({', '.join(t.breaks[:5])})"
-            for t in trials
-            if t.breaks
-        }
-        reasons |= {
-            t.rule.id: f"it contradicts rule {t.conflicts[0]}" for t in trials if t.conflicts
-        }
-        outcomes = [
-            Saved(t.rule, False, reasons[t.rule.id], t) for t in trials if t.rule.id in reasons
-        ]
-        outcomes += rules.save(
-            [replace(t.rule, state="active") for t in trials if t.rule.id not in reasons]
-        )
-        result.rules = list({saved.rule.id: saved for saved in (*result.rules, *outcomes)}.values())
-
-    def apply_held(self) -> None:
-        """Label the cases that have arrived since their feedback did."""
-        with self._pipeline.database.reading() as connection:
-            names = list(connection.scalars(select(held_labels.c.id)))
-            if not any(isinstance(pk, int) for pk in find_cases(connection, names).values()):
+        """Labels and stated rules are one transaction, as a rehearsal is anyway."""
+        pipeline, labelled = self._pipeline, [row for row in rows if row.id and row.verdict]
+        pipeline.reconcile()
+        with pipeline.changing() as connection:
+            if known := _known_import(connection, about["fingerprint"]):
+                # Doing it again must not undo the corrections made since.
+                result.number, result.unchanged = known, len(labelled)
                 return
-        self._pipeline.reconcile()
-        with self._pipeline.changing() as connection:
-            held = connection.execute(select(held_labels).order_by(held_labels.c.pk)).all()
-            found = find_cases(connection, [row.id for row in held])
-            due = {
-                row.pk: NewLabel(pk, row.verdict, row.analyst, row.reason, row.origin)
-                for row in held
-                if isinstance(pk := found[row.id], int)
-            }
-            record_labels(self._pipeline, connection, list(due.values()))
-            connection.execute(held_labels.delete().where(among(held_labels.c.pk, due)))
+            result.number = (connection.scalar(select(func.max(imports.c.number))) or 0) + 1
+            connection.execute(
+                imports.insert(), {"number": result.number, "made_at": datetime.now(UTC), **about}
+            )
+            store_labels(pipeline, connection, labelled, result)
+            stated = stated_rules(pipeline, connection, rows, result)
+            trials = Rules(pipeline).test(*stated[:MAX_TRIALS]) if with_trials else []
+            result.rules = save_imported(pipeline, connection, stated, result.number)
+            for place, trial in enumerate(trials):
+                result.rules[place] = replace(result.rules[place], trial=trial)
+
+    def _unambiguous(self, rows: list[FeedbackRow], result: Imported) -> list[FeedbackRow]:
+        with self._pipeline.database.reading() as connection:
+            found = find_cases(connection, [row.id for row in rows])
+        faults = {
+            i: e
+            for i, e in found.items()
+            if isinstance(e, InputError) and not isinstance(e, UnknownCase)
+        }
+        result.rejections += [Rejection(r.place, str(faults[r.id])) for r in rows if r.id in faults]
+        return [row for row in rows if row.id not in faults]
+
+    def _our_reasons(self, texts: Collection[str]) -> Collection[str]:
+        query = select(decisions.c.reason).where(among(decisions.c.reason, texts)).distinct()
+        with self._pipeline.database.reading() as connection:
+            return set(connection.scalars(query))
+
+    def _detections(self, pairs: Sequence[tuple[str, str]]) -> int:
+        """How many of the texts are a stored title, or a value in the case beside them."""
+        with self._pipeline.database.reading() as connection:
+            found = find_cases(connection, [name for name, _ in pairs[:_CASES_COMPARED]])
+            loaded = load_cases(connection, [pk for pk in found.values() if isinstance(pk, int)])
+            query = select(patterns.c.title).where(among(patterns.c.title, {t for _, t in pairs}))
+            names = {title.casefold() for title in connection.scalars(query.distinct())}
+        names.update(
+            value.strip().casefold() for case in loaded.values() for _, value in case.fields
+        )
+        titles = "\n".join({case.title.casefold() for case in loaded.values()})
+        return sum(text.casefold() in names or text.casefold() in titles for _, text in pairs)
 
     def history(self) -> list[PastImport]:
-        query = select(*imports.c["number", "file", "analyst", "made_at", "undone_by"]).order_by(
-            imports.c.number
-        )
+        query = select(*imports.c["number", "file", "analyst", "made_at", "undone_by"])
         with self._pipeline.database.reading() as connection:
-            return [PastImport(*row) for row in connection.execute(query)]
-
-    def undo(self, number: int, *, analyst: str | None = None) -> Imported:
-        """Withdraw an import's labels, retire the rules it made, and restore those it changed."""
-        if not any(past.number == number and not past.undone_by for past in self.history()):
-            raise InputError(f"There is no import {number} to undo. See `triage feedback list`.")
-        analyst = acting(analyst)
-        with self._pipeline.changing() as connection:
-            undone = {"undone_by": analyst, "undone_at": datetime.now(UTC)}
-            connection.execute(imports.update().where(imports.c.number == number), undone)
-            connection.execute(held_labels.delete().where(held_labels.c.origin == number))
-            case_pks = connection.scalars(
-                select(labels.c.case_pk).where(labels.c.origin == number)
-            ).all()
-            record_change(connection, "withdrawals", set(case_pks))
-            restored = [
-                replace(rule, author=analyst) for rule in _without_import(connection, number)
+            return [
+                PastImport(*row) for row in connection.execute(query.order_by(imports.c.number))
             ]
-            result = Imported(
-                number, len(case_pks), rules=save_rules(self._pipeline, connection, restored)
-            )
-        learn(self._pipeline)
+
+    def undo(self, number: int, *, analyst: str | None = None, dry_run: bool = False) -> Imported:
+        """Withdraw an import's labels, retire the rules it made, and restore those it changed."""
+        pipeline = self._pipeline
+        if dry_run:
+            found = preview(pipeline, lambda: self.undo(number, analyst=analyst), teaches=False)
+            return replace(found.result, moves=found.moves)
+        with pipeline.changing() as connection:
+            result = undo_import(connection, number, acting(analyst))
+        learn(pipeline)
         return result
+
+
+def _fingerprint(rows: Sequence[FeedbackRow]) -> str:
+    return digest(
+        *(
+            str((r.id, r.verdict, r.comment, r.analyst, r.rule and r.rule.meaning))
+            + (r.rule.last_day if r.rule else "")
+            for r in rows
+        )
+    )
 
 
 def _known_import(connection: Connection, fingerprint: str) -> int | None:
@@ -263,27 +180,3 @@ def _known_import(connection: Connection, fingerprint: str) -> int | None:
     )
     number: int | None = connection.scalar(query)
     return number
-
-
-def _without_import(connection: Connection, number: int) -> list[Rule]:
-    """Each rule that the import touched, as it should stand without it."""
-    standing = set(
-        connection.scalars(select(imports.c.number).where(imports.c.undone_by.is_(None)))
-    )
-    histories: dict[int, list[Rule]] = {}
-    for version in all_versions(connection):
-        histories.setdefault(version.id, []).append(version)
-    rules = []
-    for history in (
-        h for h in histories.values() if any(version.origin == number for version in h)
-    ):
-        wanted_elsewhere = history[0].origin is None or any(
-            version.origin in standing for version in history
-        )
-        if not wanted_elsewhere:
-            rules.append(replace(history[-1], state="retired", origin=number))
-        elif history[-1].origin == number:
-            rules.append(
-                next(v for v in reversed(history) if v.origin is None or v.origin in standing)
-            )
-    return rules

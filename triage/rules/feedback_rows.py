@@ -1,54 +1,27 @@
-"""Rows of feedback, under the headings that people use."""
+"""Rows of feedback."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, get_args
 
 from triage.cases.records import Input, Record, Rejection, name_of, read_records
 from triage.domain.errors import InputError
-from triage.domain.fields import ID_NAMES, text_of
-from triage.domain.rule import Rule
+from triage.domain.fields import storable
+from triage.domain.outcome import Status
+from triage.domain.rule import Rule, State
+from triage.domain.rule_wording import leanings
 from triage.domain.task import Task, spelling
+from triage.rules.feedback_columns import ROLES, UNSURE_OF_RULE, Chosen, choose_columns
 
-HEADINGS = {
-    "id": (*ID_NAMES, "ref", "case", "alert", "eventid", "incidentid"),
-    "verdict": (
-        *("correctverdict", "correctedverdict", "analystverdict", "finalverdict", "correctlabel"),
-        *(
-            "correction",
-            "verdict",
-            "label",
-            "disposition",
-            "classification",
-            "truth",
-            "groundtruth",
-        ),
-        *("outcome", "resolution", "decision"),
-    ),
-    "comment": (
-        "comment",
-        "comments",
-        "analystcomment",
-        "analystnotes",
-        "note",
-        "notes",
-        "feedback",
-        "rationale",
-        "why",
-        "reason",
-    ),
-    "analyst": (
-        "analyst",
-        "analystname",
-        "reviewer",
-        "reviewedby",
-        "labelledby",
-        "labeledby",
-        "author",
-    ),
-    "rule": ("rule", "ruletext", "newrule", "policy", "policyrule"),
-    "when": ("when", "condition"),
-    "expires": ("expires", "expiry"),
-}
+_STATES_POLICY = re.compile(
+    r"\b(?:is|are|be|should|must|treat|never|always|unless|when|if|means?|needs?|do not)\b",
+    re.IGNORECASE,
+)
+
+Known = Callable[[Collection[str]], Collection[str]]
+"""Picks those of some texts that the workspace knows."""
 
 
 @dataclass(frozen=True)
@@ -61,50 +34,127 @@ class FeedbackRow:
     rule: Rule | None
 
 
+@dataclass
+class FeedbackFile:
+    rows: list[FeedbackRow] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    blank: int = 0
+    """Rows with neither a verdict nor a rule."""
+    headings: list[str] = field(default_factory=list)
+    columns: Chosen = field(default_factory=dict)
+
+
 def read_feedback(
     given: Input,
     task: Task,
     columns: Mapping[str, str] | None = None,
     spellings: Mapping[str, str] | None = None,
-) -> tuple[list[FeedbackRow], list[Rejection]]:
-    """`columns` names the heading of a role; `spellings` the verdict that a word stands for."""
-    if unknown := set(columns or ()) - HEADINGS.keys():
-        raise InputError(f"{min(unknown)!r} is not a column. Choose from {', '.join(HEADINGS)}.")
-    named = {role: spelling(heading) for role, heading in (columns or {}).items()}
-    headings = {
-        role: (named[role],)
-        if role in named
-        else tuple(n for n in names if n not in named.values())
-        for role, names in HEADINGS.items()
-    }
+    our_reasons: Known = lambda texts: (),
+    detections: Callable[[Sequence[tuple[str, str]]], int] = lambda pairs: 0,
+) -> FeedbackFile:
+    """`columns` names the heading of a role; `spellings` the verdict that a word stands for.
+
+    `detections` counts those pairs of an id and a text in which the text is part of the case.
+    """
     verdicts = {
         spelling(word): task.verdict(verdict) for word, verdict in (spellings or {}).items()
     }
-    rows, rejections = [], []
+    found, named = FeedbackFile(), columns or {}
+    # A workbook's sheets may each have other headings. JSON has none, so it is one table.
+    tables: dict[tuple[str, ...], list[Record]] = {}
     for record in read_records(given):
         if isinstance(record, Rejection):
-            rejections.append(record)
-            continue
-        try:
-            rows.append(_row(record, task, headings, verdicts, rejections))
-        except InputError as error:
-            rejections.append(Rejection(record.place, str(error)))
-    if not rows and not rejections:
-        raise InputError(f"{name_of(given)}: no rows under a header such as id,verdict")
-    return rows, rejections
+            found.rejections.append(record)
+        else:
+            tables.setdefault(record.headings, []).append(record)
+    for records in tables.values():
+        headings = _headings(records)
+        chosen = choose_columns(
+            name_of(given), headings, named, partial(_is_ours, records, our_reasons)
+        )
+        unsure = "rule" not in named and spelling(chosen.get("rule", "")) in UNSURE_OF_RULE
+        cells = [{role: _text(r.values.get(h)) for role, h in chosen.items()} for r in records]
+        if unsure and _names_detections(cells, detections):
+            chosen = {
+                role: h for role, h in chosen.items() if role not in ("rule", "when", "expires")
+            }
+        found.headings += [heading for heading in headings if heading not in found.headings]
+        found.columns = chosen | found.columns
+        doubted = unsure and not _reads_as_policy(cells, task)
+        for record, filled in zip(records, cells, strict=True):
+            cell = dict.fromkeys(ROLES, "") | {role: filled[role] for role in chosen}
+            try:
+                _check_roles(chosen, headings)
+                _add_row(found, record.place, cell, task, verdicts, doubted)
+            except InputError as error:
+                found.rejections.append(Rejection(record.place, str(error)))
+    if not found.rows and not found.rejections:
+        lacking = (
+            f"the column {found.columns.get('verdict')!r} is empty"
+            if found.blank
+            else "no rows under a header such as id,verdict"
+        )
+        raise InputError(f"{name_of(given)}: {lacking}")
+    return found
 
 
-def _row(
-    record: Record,
+def headings_of(given: Input) -> list[str]:
+    return _headings([record for record in read_records(given) if isinstance(record, Record)])
+
+
+def _headings(records: Sequence[Record]) -> list[str]:
+    return list(
+        dict.fromkeys(key for record in records for key in record.headings or record.values)
+    )
+
+
+def _text(value: Any) -> str:
+    return storable(str(value)).strip() if isinstance(value, str | int | float) else ""
+
+
+def _is_ours(records: Sequence[Record], our_reasons: Known, heading: str) -> bool:
+    texts = [text for record in records if (text := _text(record.values.get(heading)))]
+    # A ticket may be pending or in review too.
+    ours = {*our_reasons(set(texts)), *(get_args(Status) if "provisional" in texts else ())}
+    return 2 * sum(text in ours for text in texts) > len(texts)
+
+
+def _names_detections(
+    cells: list[dict[str, str]], detections: Callable[[Sequence[tuple[str, str]]], int]
+) -> bool:
+    pairs = [(cell["id"], cell["rule"]) for cell in cells if cell.get("id") and cell["rule"]]
+    return 2 * detections(pairs) >= len(pairs) > 0
+
+
+def _reads_as_policy(cells: list[dict[str, str]], task: Task) -> bool:
+    texts = {cell["rule"] for cell in cells if cell["rule"]}
+    sentences = (
+        t for t in texts if _STATES_POLICY.search(t) or task.dismissal in leanings(t, task)
+    )
+    return 2 * len(list(sentences)) > len(texts)
+
+
+def _check_roles(chosen: Chosen, headings: list[str]) -> None:
+    if "rule" not in chosen and (
+        lacking := [role for role in ("id", "verdict") if role not in chosen]
+    ):
+        raise InputError(f"no {lacking[0]} among its columns ({', '.join(headings[:8])})")
+
+
+def _add_row(
+    found: FeedbackFile,
+    place: str,
+    cell: dict[str, str],
     task: Task,
-    headings: Mapping[str, tuple[str, ...]],
     verdicts: Mapping[str, str],
-    rejections: list[Rejection],
-) -> FeedbackRow:
-    cell = {role: text_of(record.values, *names) for role, names in headings.items()}
-    if not (cell["id"] and cell["verdict"]) and not cell["rule"]:
-        missing, filled = "verdict" if cell["id"] else "id", ", ".join(list(record.values)[:8])
-        raise InputError(f"no {missing} among its filled columns ({filled})")
+    doubted: bool,
+) -> None:
+    """A `doubted` column may hold the names of detections, so its cells only become drafts."""
+    if not cell["verdict"] and not cell["rule"]:
+        found.blank += 1
+        return
+    if not cell["id"] and not cell["rule"]:
+        raise InputError("it has a verdict, but no id")
     verdict = verdicts.get(spelling(cell["verdict"])) or (
         task.verdict(cell["verdict"]) if cell["verdict"] else None
     )
@@ -115,23 +165,30 @@ def _row(
 
             # Text alone often covers both sides, so only a condition gets the verdict.
             ruled = verdict if cell["when"] else None
-            rule = Rule(cell["rule"], ruled, cell["when"], read_expiry(cell["expires"])).checked(
-                task
-            )
+            state: State = "draft" if doubted and cell["id"] and not cell["when"] else "active"
+            rule = Rule(
+                cell["rule"], ruled, cell["when"], read_expiry(cell["expires"]), state
+            ).checked(task)
     except InputError as error:
         if not (cell["id"] and verdict):
             raise
-        rejections.append(Rejection(record.place, f"the label is used, but not the rule. {error}"))
-    return FeedbackRow(record.place, cell["id"], verdict, cell["comment"], cell["analyst"], rule)
+        found.rejections.append(rule_rejection(place, error))
+    found.rows.append(
+        FeedbackRow(place, cell["id"], verdict, cell["comment"], cell["analyst"], rule)
+    )
+
+
+def rule_rejection(place: str, error: InputError) -> Rejection:
+    return Rejection(place, f"the label is used, but not the rule. {error}")
 
 
 def read_truth(given: Input, task: Task) -> dict[str, str]:
     """The verdict for each id. Any fault stops it, as part of the truth would mislead."""
-    rows, rejections = read_feedback(given, task, {"rule": "-", "when": "-"})
-    if rejections:
-        raise InputError(str(rejections[0]))
+    found = read_feedback(given, task, {"rule": ""})
+    if found.rejections:
+        raise InputError(str(found.rejections[0]))
     truth: dict[str, str] = {}
-    for row in rows:
+    for row in found.rows:
         if row.verdict and truth.setdefault(row.id, row.verdict) != row.verdict:
             raise InputError(f"{row.place}: {row.id} is given two different verdicts")
     return truth

@@ -34,6 +34,7 @@ class _Entry(BaseModel):
     cases: list[str] = []
     override: str = ""
     worded_by: str = ""
+    always_ask: bool = False
 
 
 def read_expiry(text: str) -> datetime | None:
@@ -114,6 +115,7 @@ def _rule(entry: Any, author: str) -> Rule:
         given.override,
         given.worded_by or None,
         key=given.key,
+        always_ask=given.always_ask,
     )
 
 

@@ -1,12 +1,14 @@
 """What each rule has done so far."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import orjson
 from sqlalchemy import Connection, String, cast, func, select
 
 from triage.domain.rule import Rule
+from triage.rules.upkeep import Concern, concerns
 from triage.store import rows_of
 from triage.store.rules import current_rules
 from triage.store.tables import ballots, decisions, groups, labels
@@ -20,6 +22,11 @@ class RuleRecord(Rule):
     """Splits that it decided, or that ended when it joined the prompt."""
     overruled: int = 0
     """Cases that it touched and an analyst labelled otherwise."""
+    concerns: Sequence[Concern] = ()
+
+    @property
+    def stored(self) -> Rule:
+        return Rule(**{part.name: getattr(self, part.name) for part in fields(Rule)})
 
 
 def records(connection: Connection) -> list[RuleRecord]:
@@ -74,7 +81,14 @@ def records(connection: Connection) -> list[RuleRecord]:
                 overruled[rule.id] += count * (
                     machine not in (None, verdict) and rule.verdict in (None, machine)
                 )
+    found = concerns(connection, rules, overruled)
     return [
-        RuleRecord(**vars(r), touched=touched[n], resolved=resolved[n], overruled=overruled[n])
+        RuleRecord(
+            **vars(r),
+            touched=touched[n],
+            resolved=resolved[n],
+            overruled=overruled[n],
+            concerns=found.get(n, ()),
+        )
         for n, r in rules.items()
     ]

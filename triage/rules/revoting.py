@@ -15,10 +15,11 @@ from triage.domain.vote import Tally
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.questions import Briefing
 from triage.pipeline.rules_in_force import scan
-from triage.rules.trial import Trial, remember_dismissals
-from triage.store import Row
+from triage.rules.guard import remember_dismissals
+from triage.rules.trial import Trial
+from triage.store import Row, among
 from triage.store.cases import load_cases
-from triage.store.tables import decisions
+from triage.store.tables import cases, decisions
 
 Approve = Callable[[Work], bool]
 """Is shown the calls and cost, and says whether to go ahead."""
@@ -32,7 +33,7 @@ def revote(pipeline: Pipeline, runner: Runner, trials: Sequence[Trial], approve:
     """Fill in the trials from the committee's votes, if their cost is approved."""
     pipeline.catch_up()
     briefing = Briefing(pipeline.database, pipeline.config)
-    plans = [_plan(pipeline, briefing, trial.rule) for trial in trials]
+    plans = [_plan(pipeline, briefing, trial) for trial in trials]
     polls = list(
         {poll.key: poll for plan in plans for _, _, pair in plan for poll in pair}.values()
     )
@@ -63,7 +64,7 @@ def revote(pipeline: Pipeline, runner: Runner, trials: Sequence[Trial], approve:
                 elif now != row.verdict == was:
                     trial.breaks.append(case_id)
             trial.breaks += dismissed
-            trial.dismissed_attacks = sorted({*trial.dismissed_attacks, *dismissed})
+            trial.dismissed_attacks = sorted(dismissed)
             remember_dismissals(connection, trial.rule, dismissed)
 
 
@@ -79,8 +80,11 @@ def _tally(connection: Connection, runner: Runner, poll: Poll) -> Tally:
     return tally
 
 
-def _plan(pipeline: Pipeline, briefing: Briefing, rule: Rule) -> list[tuple[str, Row, list[Poll]]]:
-    rows = _nearest(pipeline, rule)
+def _plan(
+    pipeline: Pipeline, briefing: Briefing, trial: Trial
+) -> list[tuple[str, Row, list[Poll]]]:
+    rule = trial.rule
+    rows = _nearest(pipeline, rule, trial.dismissed_attacks)
     with pipeline.database.reading() as connection:
         loaded = load_cases(connection, [row.case_pk for row in rows])
     entry = semantic.BookRule(rule.id, 0, rule.text, rule.verdict, rule.when)
@@ -93,7 +97,8 @@ def _plan(pipeline: Pipeline, briefing: Briefing, rule: Rule) -> list[tuple[str,
     return plan
 
 
-def _nearest(pipeline: Pipeline, rule: Rule) -> list[Row]:
+def _nearest(pipeline: Pipeline, rule: Rule, suspected: Sequence[str]) -> list[Row]:
+    """The `suspected` attacks are what holds the rule back, so they are tested in any case."""
     query = select(*decisions.c["case_pk", "pattern", "verdict", "label_pk"]).order_by(
         decisions.c.case_pk.desc()
     )
@@ -107,8 +112,10 @@ def _nearest(pipeline: Pipeline, rule: Rule) -> list[Row]:
             connection.execute(query.where(sort).limit(_CANDIDATES_OF_EACH)).all() for sort in sorts
         ]
         if rule.when:
-            matching = set(scan(connection, rule.when, pipeline.config.memory.window))
+            matching = set(scan(connection, rule, pipeline.config))
             pools = [[row for row in pool if row.case_pk in matching] for pool in pools]
+        named = query.join(cases).where(among(cases.c.id, suspected), decisions.c.label_pk > 0)
+        pools.append(connection.execute(named).all())
     if not (keys := list({row.pattern for pool in pools for row in pool})):
         return []
     (meaning,) = pipeline.retrieval.embed([rule.text])
@@ -117,4 +124,4 @@ def _nearest(pipeline: Pipeline, rule: Rule) -> list[Row]:
     for pool in pools:
         one_of_each = {row.pattern: row for row in pool}.values()
         chosen += sorted(one_of_each, key=lambda row: -nearness[row.pattern])[:NEAREST_OF_EACH]
-    return chosen
+    return list({row.case_pk: row for row in chosen}.values())

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
+from triage.domain.decision import Move
 from triage.domain.rule import Rule
 from triage.pipeline.pipeline import Pipeline
+from triage.rules.editing import check_edit
 from triage.rules.trial import Trial, check_rule
 from triage.store.rules import append, current_rules
 
@@ -21,8 +23,8 @@ class Saved:
     held: str | None = None
     """Why it did not take effect as asked."""
     trial: Trial | None = None
-    left_escalations: Sequence[str] = ()
-    """The cases that it took off Escalations. Of rules saved together, the last has them all."""
+    moves: Sequence[Move] = ()
+    """The cases that it moved. Of rules saved together, the last has them all."""
 
 
 def save_rules(
@@ -38,6 +40,8 @@ def save_rules(
     known = current_rules(connection)
     by_meaning = {rule.meaning: rule for rule in known.values() if rule.state != "retired"}
     wanted = [_merged(rule.checked(config.task), by_meaning) for rule in wanted]
+    for rule in wanted:
+        check_edit(connection, config.task, rule, known.get(rule.id))
     trials = {
         place: check_rule(connection, config, rule, known.values())
         for place, rule in enumerate(wanted)
@@ -88,6 +92,7 @@ def _content(rule: Rule) -> tuple[object, ...]:
         rule.expires,
         rule.state,
         rule.override,
+        rule.always_ask,
         list(rule.cases),
     )
 
@@ -95,7 +100,8 @@ def _content(rule: Rule) -> tuple[object, ...]:
 def _objection(trial: Trial, cautious: bool) -> str | None:
     if (attacks := trial.dismissed_attacks) and not trial.rule.override:
         more = f" and {len(attacks) - _IDS_NAMED} more" if attacks[_IDS_NAMED:] else ""
-        return f"it would dismiss labelled attacks ({', '.join(attacks[:_IDS_NAMED])}{more})"
+        does = "may" if trial.acts_through_prompt else "would"
+        return f"it {does} dismiss labelled attacks ({', '.join(attacks[:_IDS_NAMED])}{more})"
     if cautious and trial.rule.when and not trial.agrees:
         return "no labelled case matches it"
     if cautious and trial.conflicts:

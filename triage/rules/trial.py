@@ -7,12 +7,13 @@ from sqlalchemy import Connection, select
 
 from memory.semantic import alike
 from triage.domain.config import Config
-from triage.domain.decision import Move, grouped
+from triage.domain.decision import Move
 from triage.domain.rule import Rule
 from triage.pipeline.rules_in_force import scan
-from triage.store import among, rows_of, upsert
-from triage.store.cases import find_cases
-from triage.store.tables import cases, decisions, groups, labels, rule_tests
+from triage.rules.guard import endangered
+from triage.store import among, rows_of
+from triage.store.rules import all_versions
+from triage.store.tables import cases, decisions, groups, labels
 from triage.store.votes import load_rounds
 
 _ALIKE = 0.7
@@ -44,12 +45,17 @@ class Trial:
     """For a rule that acts only through the prompt: how many cases were voted on with it."""
 
     @property
-    def acts_through_prompt(self) -> bool:
-        return not (self.rule.when and self.rule.verdict)
+    def benefit(self) -> int:
+        """In cases: those that it clears or gets right, less those that it gets wrong."""
+        return self.clears + len(self.fixes) - len(self.breaks) - self.reopens
 
     @property
-    def grouped_moves(self) -> dict[str, list[str]]:
-        return grouped(self.moves)
+    def acts_through_prompt(self) -> bool:
+        return not self.rule.decides
+
+    @property
+    def needs_votes(self) -> bool:
+        return self.acts_through_prompt and self.rule.state != "retired" and self.revoted is None
 
     def take(self, moves: list[Move]) -> None:
         self.moves = moves
@@ -63,12 +69,13 @@ def check_rule(connection: Connection, config: Config, rule: Rule, known: Iterab
         Trial(rule),
         {r.id: r for r in known if r.state != "retired" and r.id != rule.id},
     )
-    matched = scan(connection, rule.when, config.memory.window) if rule.when else []
+    matched = scan(connection, rule, config)
     trial.matches = len(matched)
     _compare_wording(trial, list(others.values()))
     if trial.acts_through_prompt:
-        trial.dismissed_attacks = _known_dismissals(connection, config, rule)
-    else:
+        earlier = [version for version in all_versions(connection) if version.id == rule.id]
+        trial.dismissed_attacks = endangered(connection, config, rule, earlier)
+    elif rule.verdict:
         _compare_cases(connection, config, trial, matched, others)
     trial.conflicts = sorted(set(trial.conflicts))
     return trial
@@ -113,29 +120,3 @@ def _compare_cases(
         machine = row.machine_verdict or votes.agreed
         if machine != ruled and (machine or votes.quorum):
             trial.fixes.append(row.id)
-
-
-def remember_dismissals(connection: Connection, rule: Rule, case_ids: list[str]) -> None:
-    """Keep what a test with models found, so that activation needs no second one."""
-    upsert(
-        connection, rule_tests, [{"meaning": rule.meaning, "dismissed": case_ids}], ["dismissed"]
-    )
-
-
-def _known_dismissals(connection: Connection, config: Config, rule: Rule) -> list[str]:
-    """The attacks that an earlier test saw it dismiss, and any that it was drafted from."""
-    tested: list[str] = (
-        connection.scalar(
-            select(rule_tests.c.dismissed).where(rule_tests.c.meaning == rule.meaning)
-        )
-        or []
-    )
-    if rule.verdict != config.task.dismissal:
-        return tested
-    pks = [pk for pk in find_cases(connection, list(rule.cases)).values() if isinstance(pk, int)]
-    attacks = (
-        select(cases.c.id)
-        .join(decisions)
-        .where(decisions.c.label_pk.is_not(None), decisions.c.verdict != rule.verdict)
-    )
-    return sorted({*tested, *connection.scalars(attacks.where(among(cases.c.pk, pks)))})

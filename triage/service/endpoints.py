@@ -67,6 +67,7 @@ class NewRule(_Strict):
     when: str | None = None
     expires: AwareDatetime | None = None
     draft: bool = False
+    always_ask: bool = False
     override: str | None = None
 
 
@@ -76,6 +77,8 @@ class RuleChange(_Strict):
     when: str | None = None
     expires: AwareDatetime | None = None
     state: State = "active"
+    always_ask: bool = False
+    version: int = Field(0, description="If the rule is no longer at this one, it is refused.")
     override: str | None = None
 
 

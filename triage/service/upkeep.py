@@ -8,7 +8,7 @@ from sqlalchemy import func, inspect, select, text
 from triage.admin.health import seconds_since_a_stop
 from triage.pipeline import vote
 from triage.store import Database, chunks, load_state, set_state
-from triage.store.tables import labels, rule_versions
+from triage.store.tables import labels, list_versions, rule_versions
 from triage.workspace import Workspace
 
 STALLED_SECONDS = 15
@@ -24,7 +24,10 @@ def due_groups(workspace: Workspace) -> list[str]:
     with workspace.database.reading() as connection:
         if not workspace.config.committee or seconds_since_a_stop(connection) < _PAUSE_AFTER_STOP:
             return []
-        counts = (select(func.count()).select_from(table) for table in (labels, rule_versions))
+        counts = (
+            select(func.count()).select_from(table)
+            for table in (labels, rule_versions, list_versions)
+        )
         taught = "/".join(str(connection.scalar(count)) for count in counts)
         state = load_state(connection)
     # New labels and rules change the queue's prompts, and asking after each would be dear.

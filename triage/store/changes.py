@@ -18,6 +18,7 @@ Sort = Literal[
     "withdrawals",
     "actions",
     "rules",  # Their ids.
+    "lists",  # Their names.
     "opinions",  # Group keys.
     "novelties",  # Pattern keys.
     "trust",  # No subjects, as for the rest.

@@ -191,6 +191,43 @@ class RuleVersion(_Row, table=True):
     worded_by: str | None
     origin: int | None
     written_at: datetime
+    always_ask: bool
+
+
+class ListVersion(_Row, table=True):
+    """A named list or table, whole. A removed one has no rows."""
+
+    __tablename__ = "list_versions"
+
+    name: str = Field(primary_key=True)
+    version: int = Field(primary_key=True)
+    fingerprint: str
+    entries: int
+    file: str
+    author: str
+    override: str | None
+    written_at: datetime
+    columns: list[str] = Field(sa_type=JSON)
+    rows: list[list[str]] = Field(sa_type=JSON)
+
+
+class RepeatedLabel(_Row, table=True):
+    """An import has a row that this label already stated. It stands while either does."""
+
+    __tablename__ = "repeated_labels"
+
+    label_pk: int = Field(primary_key=True, sa_type=BIG)
+    origin: int = Field(primary_key=True)
+
+
+class RepeatedRule(_Row, table=True):
+    """The same, for a version of a rule."""
+
+    __tablename__ = "repeated_rules"
+
+    rule_id: int = Field(primary_key=True)
+    version: int = Field(primary_key=True)
+    origin: int = Field(primary_key=True)
 
 
 class EvaluationRow(_Row, table=True):
@@ -248,6 +285,7 @@ class RuleTestRow(_Row, table=True):
 
     meaning: str = Field(primary_key=True)
     dismissed: list[str] = Field(sa_type=JSON)
+    label_pk: int = Field(sa_type=BIG, description="the newest label at the time")
 
 
 class PaceRow(_Row, table=True):

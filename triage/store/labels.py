@@ -13,7 +13,7 @@ from triage.domain.people import acting
 from triage.store.cases import OTHER_REVISIONS
 from triage.store.changes import record_change
 from triage.store.rows import Row, among, insert, rows_of
-from triage.store.tables import LABEL_STANDS, actions, cases, decisions, labels
+from triage.store.tables import LABEL_STANDS, actions, cases, decisions, labels, repeated_labels
 
 Deed = Literal["parked", "unparked", "acknowledged", "unacknowledged", "undid"]
 
@@ -72,16 +72,15 @@ def standing_actions(
     return parked, {pk: rows[-1] for pk, rows in acknowledged.items() if rows}
 
 
-def imported_on_other_revisions(
+def imported_before(
     connection: Connection, case_pks: Collection[int]
-) -> set[tuple[int, str]]:
-    """These cases, each with the verdicts that imports gave its other revisions."""
+) -> dict[tuple[int, str], int]:
+    """For these cases and each verdict: another revision for which an import once had it."""
+    repeated = select(repeated_labels.c.origin).where(repeated_labels.c.label_pk == labels.c.pk)
     query = (
         OTHER_REVISIONS.add_columns(labels.c.verdict)
         .join(labels, labels.c.case_pk == OTHER_REVISIONS.selected_columns.other_pk)
-        .where(labels.c.origin.is_not(None), LABEL_STANDS)
+        .where(labels.c.origin.is_not(None) | repeated.exists(), among(cases.c.pk, case_pks))
+        .order_by(labels.c.pk)
     )
-    return {
-        (row.pk, row.verdict)
-        for row in rows_of(connection, query.where(among(cases.c.pk, case_pks)))
-    }
+    return {(row.pk, row.verdict): row.other_pk for row in rows_of(connection, query)}

@@ -49,6 +49,8 @@ imports, held_labels, evaluations = map(_table, ["imports", "held_labels", "eval
 draws, escalations, changes, state = map(_table, ["draws", "escalations", "changes", "state"])
 claims, tokens, call_counts = map(_table, ["claims", "tokens", "call_counts"])
 rule_tests, paces, split_records = map(_table, ["rule_tests", "paces", "split_records"])
+repeated_labels, repeated_rules = map(_table, ["repeated_labels", "repeated_rules"])
+list_versions = _table("list_versions")
 
 # What follows is derived. It is never loaded as objects, and plain tables are quicker to import.
 patterns = _table(
@@ -166,11 +168,18 @@ due_cases = _table(
 due_patterns = _table("due_patterns", _key("pattern"), _filled("priority", Integer, index=True))
 """With `due_cases`, the reconciler's backlog."""
 
-LABEL_STANDS = ~(
-    select(imports.c.number)
-    .where(imports.c.number == labels.c.origin, imports.c.undone_by.is_not(None))
-    .exists()
-) & ~(select(actions.c.pk).where(actions.c.label_pk == labels.c.pk).exists())
+_UNDONE = select(imports.c.number).where(
+    imports.c.number == labels.c.origin, imports.c.undone_by.is_not(None)
+)
+_REPEATED = (
+    select(repeated_labels.c.origin)
+    .join(imports, imports.c.number == repeated_labels.c.origin)
+    .where(repeated_labels.c.label_pk == labels.c.pk, imports.c.undone_by.is_(None))
+    .correlate(labels)
+)
+LABEL_STANDS = (~_UNDONE.exists() | _REPEATED.exists()) & ~(
+    select(actions.c.pk).where(actions.c.label_pk == labels.c.pk).exists()
+)
 IS_PRECEDENT = decisions.c.label_pk.is_not(None) & decisions.c.precedent.is_not(None)
 
 

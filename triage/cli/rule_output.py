@@ -1,0 +1,104 @@
+"""Rules and their trials, for the terminal."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+from triage.cli.output import say, show, show_moves, show_table, some
+from triage.cli.run import describe_estimate
+from triage.domain.wording import counted
+
+if TYPE_CHECKING:
+    from triage.committee.runner import Work
+    from triage.domain.rule import Rule
+    from triage.rules.revoting import Approve
+    from triage.rules.saving import Saved
+    from triage.rules.trial import Trial
+
+
+def approval(unasked: bool) -> "Approve":
+    """Shows the cost. A person at a terminal is then asked; elsewhere the answer is `unasked`."""
+
+    def approve(work: "Work") -> bool:
+        say(f"The test votes on the nearest cases. {describe_estimate(work)}")
+        return typer.confirm("Go ahead?", err=True) if sys.stdin.isatty() else unasked
+
+    return approve
+
+
+def describe(rule: "Rule") -> str:
+    scope = " ".join(
+        filter(
+            None,
+            [
+                rule.verdict,
+                "always ask a person" * rule.always_ask,
+                rule.when and f"when {rule.when}",
+            ],
+        )
+    )
+    notes = [
+        scope,
+        rule.expires and f"last day {rule.last_day}",
+        rule.worded_by and f"worded by {rule.worded_by}",
+        rule.override and f"override: {rule.override}",
+    ]
+    return rule.text + "".join(f" [{note}]" for note in notes if note)
+
+
+def show_saved(results: Sequence["Saved"]) -> None:
+    for saved in results:
+        rule, trial = saved.rule, saved.trial
+        state = rule.standing + ("" if saved.changed else ", unchanged")
+        show(f"Rule {rule.id} ({state}): {describe(rule)}")
+        if saved.held:
+            say(f"Rule {rule.id} did not take effect: {saved.held}.", style="yellow")
+        if trial and rule.when and not trial.matches:
+            say(
+                f"No case matches rule {rule.id} so far. `triage show ID` lists field names.",
+                style="yellow",
+            )
+        if trial and (trial.moves or trial.agrees) and not saved.moves:
+            effect = f"agrees with {len(trial.agrees):,}, fixes {len(trial.fixes):,} and breaks"
+            show(
+                f"  In force, it {effect} {counted(len(trial.breaks), 'label')}, "
+                f"and clears {trial.clears:,} from the queue."
+            )
+            show_moves(trial.moves)
+        show_moves(saved.moves)
+        for how, others in (
+            (("contradicts", trial.conflicts), ("is much like", trial.duplicates)) if trial else ()
+        ):
+            if others:
+                say(f"Rule {rule.id} {how} rule {some(others)}.", style="yellow")
+
+
+def show_trial(trial: "Trial") -> None:
+    show(describe(trial.rule), style="bold")
+    if trial.rule.state == "retired":
+        show(f"Retiring it moves {counted(len(trial.moves), 'case')}.")
+        return show_moves(trial.moves)
+    if trial.rule.when:
+        show(f"Its condition matches {counted(trial.matches, 'case')}.")
+    if trial.revoted is not None:
+        show(
+            f"The {counted(trial.revoted, 'case')} nearest to it had votes without it and with it."
+        )
+    lists: dict[str, Sequence[object]] = {
+        "Duplicates rules": trial.duplicates,
+        "Conflicts with rules": trial.conflicts,
+    }
+    does = "May dismiss" if trial.needs_votes else "Dismisses"
+    rows: list[tuple[object, ...]] = []
+    if not trial.needs_votes:
+        effects = {"Agrees with labels": trial.agrees, "Fixes": trial.fixes, "Breaks": trial.breaks}
+        rows = [(name, len(ids), some(ids)) for name, ids in effects.items()]
+        rows += [("Clears from the queue", trial.clears, ""), ("Reopens", trial.reopens, "")]
+    lists = {
+        f"{does} labelled attacks": trial.dismissed_attacks,
+        **lists,
+    }
+    show_table(None, rows + [(name, len(ids), some(ids)) for name, ids in lists.items() if ids])
+    show_moves(trial.moves)

@@ -1,0 +1,71 @@
+"""Stores the labels of an import."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, select
+
+from triage.domain.label import NewLabel, standing
+from triage.pipeline.labels import record_labels
+from triage.pipeline.pipeline import Pipeline
+from triage.rules.feedback_rows import FeedbackRow
+from triage.rules.imported import Conflict, Imported
+from triage.store import among, insert
+from triage.store.cases import find_cases, names_a_revision
+from triage.store.labels import imported_before, label_histories
+from triage.store.tables import held_labels
+
+
+def store_labels(
+    pipeline: Pipeline, connection: Connection, rows: Sequence[FeedbackRow], result: Imported
+) -> None:
+    origin, found = result.number, find_cases(connection, [row.id for row in rows])
+    here = [(row, pk) for row in rows if isinstance(pk := found[row.id], int)]
+    earlier = imported_before(connection, [pk for row, pk in here if not names_a_revision(row.id)])
+    new, names = [], {}
+    for row, newest in here:
+        # An old row of a growing spreadsheet is about the revision that its analyst saw.
+        seen = None if names_a_revision(row.id) else earlier.get((newest, row.verdict or ""))
+        result.revised += [row.id] * bool(seen)
+        new.append(NewLabel(seen or newest, row.verdict or "", row.analyst, row.comment, origin))
+        names[seen or newest] = row.id
+    stored = record_labels(pipeline, connection, new)
+    result.labels, result.unchanged = len(stored), len(here) - len(stored)
+    histories = label_histories(connection, {label["case_pk"] for label in stored})
+    result.conflicts = [
+        Conflict(names[label["case_pk"]], label["verdict"], other["analyst"], other["verdict"])
+        for label in stored
+        for other in standing(histories[label["case_pk"]]).values()
+        if other["verdict"] != label["verdict"] and other["pk"] < label["pk"]
+    ]
+    absent = [row for row in rows if not isinstance(found[row.id], int)]
+    held = [
+        {
+            "origin": origin,
+            "id": r.id,
+            "verdict": r.verdict,
+            "analyst": r.analyst,
+            "reason": r.comment,
+        }
+        for r in absent
+    ]
+    insert(connection, held_labels, held)
+    result.waiting = [row.id for row in absent]
+
+
+def apply_held(pipeline: Pipeline) -> None:
+    """Label the cases that have arrived since their feedback did."""
+    with pipeline.database.reading() as connection:
+        names = list(connection.scalars(select(held_labels.c.id)))
+        if not any(isinstance(pk, int) for pk in find_cases(connection, names).values()):
+            return
+    pipeline.reconcile()
+    with pipeline.changing() as connection:
+        held = connection.execute(select(held_labels).order_by(held_labels.c.pk)).all()
+        found = find_cases(connection, [row.id for row in held])
+        due = {
+            row.pk: NewLabel(pk, row.verdict, row.analyst, row.reason, row.origin)
+            for row in held
+            if isinstance(pk := found[row.id], int)
+        }
+        record_labels(pipeline, connection, list(due.values()))
+        connection.execute(held_labels.delete().where(among(held_labels.c.pk, due)))

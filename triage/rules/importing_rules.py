@@ -1,0 +1,139 @@
+"""Stores the rules of an import: those that its rows state, and drafts from their comments."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from triage.cases.records import Rejection
+from triage.domain.errors import InputError
+from triage.domain.rule import Rule
+from triage.pipeline.pipeline import Pipeline
+from triage.rules.api import Rules
+from triage.rules.drafts import draft_rules, reword
+from triage.rules.editing import check_edit
+from triage.rules.feedback_rows import FeedbackRow, rule_rejection
+from triage.rules.imported import Imported
+from triage.rules.revoting import Approve
+from triage.rules.saving import Saved, save_rules
+from triage.rules.trial import Trial
+from triage.store import upsert
+from triage.store.rules import current_rules
+from triage.store.tables import repeated_rules
+
+# Each trial is a real change, rolled back. The import's own preview covers all the rest.
+MAX_TRIALS = 40
+
+
+def stated_rules(
+    pipeline: Pipeline, connection: Connection, rows: Sequence[FeedbackRow], result: Imported
+) -> list[Rule]:
+    known = {rule.meaning: rule for rule in current_rules(connection).values()}
+    stated: dict[str, Rule] = {}
+    for row in rows:
+        if not row.rule:
+            continue
+        rule, old = stated.get(row.rule.meaning), known.get(row.rule.meaning)
+        # Of several rows, the last to give an expiry holds.
+        rule = replace(
+            rule or row.rule, author=rule.author if rule else row.analyst, origin=result.number
+        )
+        rule = replace(
+            rule,
+            expires=row.rule.expires or rule.expires,
+            cases=[*rule.cases, *filter(None, [row.id])],
+        )
+        # Old rows of a growing spreadsheet must not bring back what a lead has retired.
+        if old and old.state == "retired" and not old.origin and {*old.cases} >= {*rule.cases}:
+            continue
+        try:
+            check_edit(connection, pipeline.config.task, rule, old)
+            stated[rule.meaning] = rule
+        except InputError as error:
+            labels = row.id and row.verdict
+            result.rejections.append(
+                rule_rejection(row.place, error) if labels else Rejection(row.place, str(error))
+            )
+    return list(stated.values())
+
+
+def save_imported(
+    pipeline: Pipeline, connection: Connection, rules: Sequence[Rule], origin: int
+) -> list[Saved]:
+    if not rules:
+        return []
+    saved = save_rules(
+        pipeline, connection, [replace(r, origin=origin) for r in rules], cautious=True
+    )
+    _hold(connection, (one.rule for one in saved), origin)
+    return saved
+
+
+def _hold(connection: Connection, rules: Iterable[Rule], origin: int) -> None:
+    held = [{"rule_id": rule.id, "version": rule.version, "origin": origin} for rule in rules]
+    upsert(connection, repeated_rules, held)
+
+
+def add_drafts(
+    pipeline: Pipeline, rows: Sequence[FeedbackRow], origin: int, word_with: str | None
+) -> list[Saved]:
+    commented = [row for row in rows if row.comment and row.id and row.verdict and not row.rule]
+    if not commented:
+        return []
+    with pipeline.database.reading() as connection:
+        # Those that an undo retired may come again.
+        known = [
+            r for r in current_rules(connection).values() if r.state != "retired" or not r.origin
+        ]
+    drafted = {(case_id, rule.verdict): rule for rule in known for case_id in rule.cases}
+    new = [row for row in commented if (row.id, row.verdict) not in drafted]
+    drafts = draft_rules(pipeline, new, [rule for rule in known if rule.state != "retired"])
+    if word_with:
+        reword(drafts, pipeline.config.task, pipeline.runner(only=word_with))
+    rules = sorted((draft.rule for draft in drafts), key=lambda rule: -len(rule.cases))
+    trials = Rules(pipeline).test(*rules[:MAX_TRIALS])
+    trials.sort(key=lambda trial: (not trial.rule.when, -trial.benefit))
+    with pipeline.changing() as connection:
+        saved = save_imported(
+            pipeline, connection, [*(t.rule for t in trials), *rules[MAX_TRIALS:]], origin
+        )
+        _hold(
+            connection,
+            {r.id: r for row in commented if (r := drafted.get((row.id, row.verdict)))}.values(),
+            origin,
+        )
+    return [replace(one, trial=trial) for one, trial in zip(saved, trials, strict=False)] + saved[
+        MAX_TRIALS:
+    ]
+
+
+def activate_drafts(pipeline: Pipeline, origin: int, approve: Approve) -> list[Saved]:
+    """One by one, so that each is judged beside those that were turned on before it."""
+    rules = Rules(pipeline)
+    drafts = [r for r in rules.list() if r.origin == origin and r.state == "draft" and r.verdict]
+    voted = {
+        t.rule.id: t for t in rules.test(*(r.id for r in drafts if not r.decides), approve=approve)
+    }
+    outcomes = []
+    for draft in drafts:
+        trial = voted.get(draft.id) or rules.test(draft.id)[0]
+        if why := _objection(trial):
+            outcomes.append(Saved(rules.get(draft.id), False, why, trial))
+        else:
+            outcomes += rules.save([replace(rules.get(draft.id), state="active")])
+    return outcomes
+
+
+def _objection(trial: Trial) -> str | None:
+    lost = [m.id for m in trial.moves if m.leaves_escalations]
+    if attacks := [*trial.dismissed_attacks, *lost]:
+        return f"it would dismiss attacks ({', '.join(attacks[:5])})"
+    if trial.needs_votes:
+        return "it has no condition, so only the committee's votes can show a benefit"
+    if trial.breaks:
+        return f"it breaks labelled cases ({', '.join(trial.breaks[:5])})"
+    if trial.conflicts:
+        return f"it contradicts rule {trial.conflicts[0]}"
+    if trial.rule.decides and len(trial.agrees) < 2:
+        return "fewer than two labelled cases match it"
+    return None if trial.benefit > 0 else "it shows no benefit"

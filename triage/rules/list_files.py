@@ -1,0 +1,50 @@
+"""Reads a named list: a table with headings, or one entry on each line."""
+
+import re
+
+from memory.lists import IDENTIFYING, NamedList
+from memory.noise import name_words
+from triage.cases.records import Input, Record, Rejection, name_of, read_records
+from triage.domain.errors import InputError
+from triage.domain.fields import flatten, storable
+
+MAX_ENTRIES = 1_000_000
+_HEADING = re.compile(r"(?:[a-z]+ )?(?:name|value|entry|entries|item|id|list|text|vip|scanner)s?")
+_ADDRESS = re.compile(r"[\d.]+/?\d*|[\da-fA-F]*:[\da-fA-F:]+/?\d*|\S+@\S+")
+
+
+def read_list(given: Input, name: str) -> NamedList:
+    """Any fault refuses it whole, as part of a list would change what rules match."""
+    records: list[Record] = []
+    for record in read_records(given):
+        if isinstance(record, Rejection):
+            raise InputError(str(record))
+        if len(records) == MAX_ENTRIES:
+            raise InputError(f"{name_of(given)}: over {MAX_ENTRIES:,} entries")
+        records.append(record)
+    cells = [{storable(k): storable(v).strip() for k, v in flatten(r.values)} for r in records]
+    headings = records[0].headings if records else ()
+    filled = dict.fromkeys(heading for row in cells for heading in row)
+    columns = [*filter(filled.__contains__, headings), *(h for h in filled if h not in headings)]
+    rows = [[row.get(heading, "") for heading in columns] for row in cells if any(row.values())]
+    if len(columns) == 1 and headings and not _is_heading(columns[0], name, rows):
+        columns, rows = ["entry"], [columns, *rows]
+    elif headings and columns and _ADDRESS.fullmatch(columns[0]):
+        raise InputError(
+            f"{name_of(given)}: its first row is no header. Name the columns above it."
+        )
+    if len(columns) == 1:
+        rows = [row for row in rows if not row[0].startswith("#")]
+    if not rows:
+        raise InputError(f"{name_of(given)}: no entries under a heading such as user, host or ip")
+    return NamedList(columns, [list(row) for row in dict.fromkeys(map(tuple, rows))])
+
+
+def _is_heading(text: str, name: str, rows: list[list[str]]) -> bool:
+    """A first line that may be an entry is one: a spare entry does less harm than a lost one."""
+    words = name_words(text)
+    if re.fullmatch(r"[A-Za-z_ -]+(?:256|v4|v6)?", text) is None:
+        return False
+    named = IDENTIFYING.fullmatch(words) or IDENTIFYING.fullmatch(words.partition(" ")[2])
+    unlike = rows and all(_ADDRESS.fullmatch(entry) for (entry,) in rows)
+    return bool(named or _HEADING.fullmatch(words) or text.lower() in (name, name[:-1]) or unlike)

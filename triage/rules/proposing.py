@@ -1,0 +1,135 @@
+"""Rules from labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from memory.candidates import Form, candidates
+from memory.conditions import parse
+from memory.lists import Lists
+from memory.proposals import LEAST_SUPPORT, Search, bits_of, count
+from triage.committee.secrets import mask_text
+from triage.domain.config import Config
+from triage.domain.rule import Rule
+from triage.domain.trust import error_bound
+from triage.rules.examples import IS_LABELLED, MAX_LABELLED, Example, load_examples
+from triage.store.lists import current_lists
+from triage.store.rules import current_rules
+from triage.store.tables import decisions
+
+_MAX_UNLABELLED, _NAMED = 5000, 20
+_BY_CHANCE = 1.0
+
+
+@dataclass(frozen=True)
+class Proposal:
+    when: str
+    verdict: str
+    text: str
+    support: int
+    """Labelled cases that it matches, and agrees with."""
+    counter_examples: list[str]
+    """The ids of those that it matches, and that are labelled otherwise."""
+    error_bound: float
+    """At 95%, on cases like the labelled ones."""
+    waiting: int
+    """Cases that it matches, and that wait for a vote or an analyst."""
+    matches: int
+    """Those, and all other cases that it matches."""
+    examples: list[str]
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.text, self.verdict, self.when, state="draft", cases=self.examples)
+
+
+def propose(connection: Connection, config: Config, limit: int) -> list[Proposal]:
+    labelled = load_examples(connection, IS_LABELLED, MAX_LABELLED)
+    lists, rules = current_lists(connection), current_rules(connection)
+    ruled = {number: rule.verdict for number, rule in rules.items() if rule.in_force}
+    conditions = [
+        (when, verdict)
+        for verdict in config.task.verdicts
+        for when in _conditions(labelled, verdict, config, lists, ruled, 2 * limit)
+    ]
+    known = {(rule.when, rule.verdict) for rule in rules.values()}
+    conditions = [pair for pair in conditions if pair not in known]
+    waits = decisions.c.status.in_(["pending", "review"])
+    everyone = labelled + [
+        example
+        for part in (waits, ~waits)
+        for example in load_examples(
+            connection, part & decisions.c.label_pk.is_(None), _MAX_UNLABELLED * bool(conditions)
+        )
+    ]
+    found = []
+    for when, verdict in conditions:
+        test = parse(when, verdict == config.task.dismissal, lists)
+        found.append(
+            _measured(when, verdict, [case for case in everyone if test(case.facts)], ruled)
+        )
+    return _most_useful(found, limit)
+
+
+def _conditions(
+    labelled: Sequence[Example],
+    verdict: str,
+    config: Config,
+    lists: Lists,
+    ruled: dict[int, str | None],
+    limit: int,
+) -> Iterator[str]:
+    size, dismissing = len(labelled), verdict == config.task.dismissal
+    rows = [row for row, case in enumerate(labelled) if case.label == verdict]
+    if len(rows) < LEAST_SUPPORT:
+        return
+    agreeing = bits_of(rows, size)
+    covered = [row for row in rows if verdict in map(ruled.get, labelled[row].rules)]
+    search = Search(
+        candidates([case.fields for case in labelled], dismissing, LEAST_SUPPORT, lists), size
+    )
+    for found in search.cover(agreeing, bits_of(covered, size), limit):
+        support, errors = int(count(found.bits & agreeing)), int(count(found.bits & ~agreeing))
+        # To dismiss by what a case is not, or by a number alone, would take in whatever is new.
+        vague = dismissing and all(
+            test.form in (Form.THRESHOLD, Form.UNEQUAL) for test in found.tests
+        )
+        if not vague and search.by_chance(found, support, errors, len(rows) / size) < _BY_CHANCE:
+            yield found.when
+
+
+def _measured(
+    when: str, verdict: str, matched: list[Example], ruled: dict[int, str | None]
+) -> tuple[Proposal, dict[int, int]]:
+    """With what each of its cases is worth: as one of those to come, and again if it waits."""
+    agreeing = [case.id for case in matched if case.label == verdict]
+    contrary = [case.id for case in matched if case.label not in (None, verdict)]
+    proposal = Proposal(
+        when,
+        verdict,
+        mask_text(f"Cases where {when} are {verdict}."),
+        len(agreeing),
+        contrary,
+        error_bound(len(contrary), len(agreeing) + len(contrary)),
+        sum(case.waits for case in matched),
+        len(matched),
+        agreeing[:_NAMED],
+    )
+    return proposal, {c.pk: 1 + c.waits for c in matched if verdict not in map(ruled.get, c.rules)}
+
+
+def _most_useful(found: list[tuple[Proposal, dict[int, int]]], limit: int) -> list[Proposal]:
+    """Each is ranked by what it adds to those before it, as far as it can be relied on."""
+    chosen: list[Proposal] = []
+    taken: set[int] = set()
+
+    def gain(entry: tuple[Proposal, dict[int, int]]) -> float:
+        return sum(v for pk, v in entry[1].items() if pk not in taken) * (1 - entry[0].error_bound)
+
+    found = [entry for entry in found if entry[0].support >= LEAST_SUPPORT]
+    while found and len(chosen) < limit and gain(best := max(found, key=gain)):
+        found.remove(best)
+        chosen.append(best[0])
+        taken.update(best[1])
+    return chosen

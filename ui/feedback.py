@@ -1,0 +1,100 @@
+"""Importing feedback, and undoing an import. Each is shown before it is done."""
+
+from typing import Any
+
+import streamlit as st
+
+from triage import InputError, TriageError, Upload
+from triage.domain.wording import counted
+from triage.rules.feedback_columns import ROLES
+from triage.rules.feedback_rows import headings_of
+from triage.rules.imported import Imported
+from ui.shared import action, analyst, one_page, render, workspace
+
+_IGNORED = "(none)"
+
+
+def feedback() -> None:
+    file = st.file_uploader(
+        "A CSV, TSV, XLSX or JSON file with `id` and `verdict`, and if you like `comment`, "
+        "`analyst`, `rule` and `when`",
+        key=f"feedback {st.session_state.get('imports', 0)}",
+    )
+    drafts = st.checkbox("Turn comments into draft rules", value=True)
+    if file:
+        _offer(Upload(file.name, file), file.file_id, drafts)
+    for past in one_page(workspace().feedback.history()[::-1], "imports"):
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            undone = f"; undone by {past.undone_by}" if past.undone_by else ""
+            st.text(
+                f"Import {past.number}: {past.file}, by {past.analyst}, "
+                f"{past.made_at:%F %R} UTC{undone}",
+                width="stretch",
+            )
+            if not undone and st.button("Undo this import", key=f"undo {past.number}"):
+                _ask_to_undo(past.number)
+
+
+def _offer(upload: Upload, file_id: str, drafts: bool) -> None:
+    named: dict[str, str] = st.session_state.setdefault(f"columns {file_id}", {})
+    options: dict[str, Any] = {"columns": dict(named), "drafts": drafts, "analyst": analyst()}
+    try:
+        with st.spinner("Trying it out…"):
+            preview = workspace().feedback.import_file(upload, dry_run=True, **options)
+    except InputError as error:
+        preview = Imported(headings=headings_of(upload), columns=named)
+        render("outcome", outcome=(False, str(error)), since=0)
+    with st.container(horizontal=True):
+        for role in ROLES:
+            choices = [_IGNORED, *preview.headings]
+            key = f"{role} {file_id} {preview.columns.get(role)}"
+            st.selectbox(
+                role.capitalize(),
+                choices,
+                choices.index(preview.columns.get(role) or _IGNORED),
+                key=key,
+                on_change=_name_column,
+                args=(named, role, key),
+            )
+    if preview.number or preview.rejections:
+        render("feedback", done=preview, undoing=False)
+    st.button(
+        "Import",
+        key=f"import {file_id} {options}",
+        type="primary",
+        on_click=_import,
+        args=(upload, options),
+        disabled=not preview.number,
+    )
+
+
+def _name_column(named: dict[str, str], role: str, key: str) -> None:
+    named[role] = "" if st.session_state[key] == _IGNORED else st.session_state[key]
+
+
+@action
+def _import(upload: Upload, options: dict[str, Any]) -> str:
+    done = workspace().feedback.import_file(upload, **options)
+    st.session_state["imports"] = st.session_state.get("imports", 0) + 1
+    return f"Imported {counted(done.labels, 'label')} and {counted(len(done.rules), 'rule')}."
+
+
+@st.dialog("Undo an import", width="large")
+def _ask_to_undo(number: int) -> None:
+    try:
+        render(
+            "feedback",
+            done=workspace().feedback.undo(number, analyst=analyst(), dry_run=True),
+            undoing=True,
+        )
+    except TriageError as error:
+        return render("outcome", outcome=(False, str(error)), since=0)
+    if st.button("Undo it", type="primary"):
+        _undo(number)
+        st.rerun()
+
+
+@action
+def _undo(number: int) -> str:
+    done = workspace().feedback.undo(number, analyst=analyst())
+    return f"Import {number} is undone: {counted(done.labels, 'label')} withdrawn."
