@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from browsing import button, go, labelled, on_show, sees
 from support import alert, answer, decided, distinct, eventually, votes, write_lines
 
 
@@ -15,30 +16,6 @@ def torn(open_workspace):
     workspace.add(distinct(4))
     workspace.run(votes=votes(distinct(4), "b", "m"))
     return workspace
-
-
-def on_show(page, other_than=None):
-    case = page.locator(".case-id")
-    if other_than:
-        expect(case).not_to_have_text(other_than)
-    expect(page.locator(".columns")).to_be_visible()
-    return case.inner_text()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
-def sees(page, text):
-    expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
-
-
-def go(page, name):
-    page.get_by_role("link", name=name).first.click()
-
-
-def labelled(workspace):
-    return {id: d.verdict for id, d in decided(workspace).items() if d.decided_by == "analyst"}
 
 
 def test_a_key_labels_resolves_twins_and_is_undone(open_workspace, console):
@@ -139,58 +116,6 @@ def test_two_analysts_get_different_cases_and_a_conflict_is_shown(torn, console,
     button(one, "Malicious").click()
     sees(one, f"Labelled {case} malicious")
     assert decided(torn)[case].status == "settled"
-
-
-def test_a_case_becomes_a_rule_that_is_tested_edited_and_retired(open_workspace, console):
-    workspace = open_workspace()
-    cases = [alert(1, "Scan", user="scanner"), alert(2, "Scan", user="root", zone="outside")]
-    workspace.add(cases)
-    workspace.run(votes=votes(cases, "b", "b", "m"))
-    workspace.label("c2", "malicious", learn=False)
-    page = console(workspace, path="?case=c1")
-    page.get_by_label("Reason").fill("Our scanner is harmless.")
-    button(page, "Make this a rule").click()
-    expect(page.get_by_label("Text", exact=True)).to_have_value("Our scanner is harmless.")
-    when = page.get_by_role("textbox", name="Only when")
-    expect(when).to_have_value('title = "Scan" and alert.user = "scanner"')
-    page.get_by_role("combobox", name="Verdict").click()
-    page.get_by_role("option", name="benign").click()
-    when.fill("title = Scan")
-    when.press("Enter")
-    sees(page, "Dismisses attacks")
-    expect(button(page, "Activate")).to_be_disabled()
-    when.fill("user = scanner")
-    when.press("Enter")
-    sees(page, "matches 1 case")
-    button(page, "Activate").click()
-    sees(page, "Rule 1 is active. It cleared 1 waiting case")
-    assert (decided(workspace)["c1"].decided_by, workspace.rules.get(1).cases) == ("rule", ["c1"])
-    go(page, "Rules")
-    button(page, "Edit or test").click()
-    page.get_by_label("Text", exact=True).fill("The scanner is ours.")
-    page.get_by_role("dialog").get_by_role("button", name="Activate").click()
-    sees(page, "Rule 1 is active")
-    button(page, "History").click()
-    sees(page, "Version 2")
-    page.keyboard.press("Escape")
-    page.get_by_role("button", name="Retire", exact=True).click()
-    sees(page, "Rule 1 is retired")
-    assert [rule.text for rule in workspace.rules.history(1)][1:] == ["The scanner is ours."] * 2
-
-
-def test_feedback_is_previewed_imported_and_undone(torn, console, tmp_path):
-    (file := tmp_path / "week.csv").write_text("id;verdict;rule\nc0;TP;Be wary.\nc1;perhaps;\n")
-    page = console(torn, path="rules")
-    page.get_by_role("tab", name="Import feedback").click()
-    page.locator("input[type=file]").set_input_files(file)
-    sees(page, "1 new label, 0 unchanged, 1 rule, 1 row rejected")
-    assert labelled(torn) == {}
-    page.get_by_role("button", name="Import", exact=True).click()
-    sees(page, "Imported 1 label and 1 rule")
-    assert labelled(torn) == {"c0": "malicious"}
-    button(page, "Undo this import").click()
-    sees(page, "Import 1 is undone")
-    assert labelled(torn) == {}
 
 
 def test_a_run_survives_its_tab_and_lets_labels_through(
@@ -301,26 +226,3 @@ def test_a_failing_member_and_stuck_cases_show_on_any_page(open_workspace, conso
     page = console(workspace, path="novel")
     for text in ("2 cases pending", "Failing", "openai/scripted", "Nothing novel waits"):
         sees(page, text)
-
-
-def test_a_rule_of_text_alone_is_voted_on_after_its_cost_is_shown(open_workspace, console, server):
-    workspace = open_workspace(server.member(runs=1))
-    server.reply = lambda request: answer(
-        "benign" if "always harmless" in request.text else "malicious"
-    )
-    workspace.add([alert(1)])
-    workspace.label("c1", "malicious", learn=False)
-    page = console(workspace, path="rules")
-    button(page, "New rule").click()
-    page.get_by_label("Text", exact=True).fill("Backups are always harmless.")
-    page.keyboard.press("Control+Enter")
-    page.get_by_text("Test it with the committee").click()
-    expect(button(page, "Make 2 calls. Cost: unknown")).to_be_visible()
-    assert server.requests == []
-    button(page, "Make 2 calls").click()
-    sees(page, "Dismisses attacks")
-    page.get_by_label("To insist").fill("That label was wrong.")
-    page.keyboard.press("Enter")
-    button(page, "Activate").click()
-    sees(page, "Override: That label was wrong.")
-    assert len(server.requests) == 2
