@@ -27,11 +27,11 @@ def _cases(folder: Path) -> list[Case]:
     return [item.case for item in Reader(Config()).read_all(records(folder, "cases"))]
 
 
-def _proposed(folder: Path, labels: dict[str, str], limit: int = 10) -> list[Proposal]:
+def _proposed(folder: Path, labels: dict[str, str]) -> list[Proposal]:
     with fresh() as workspace:
         workspace.add([case for case in records(folder, "cases") if case["id"] in labels])
         workspace.feedback.import_file([{"id": i, "verdict": v} for i, v in labels.items()])
-        return workspace.rules.propose(limit)
+        return workspace.rules.propose()
 
 
 def _matcher(cases: list[Case]) -> Callable[[str, str], set[str]]:
@@ -71,17 +71,16 @@ def _plant(cases: list[Case], rng: random.Random) -> list[tuple[set[str], str]]:
 
 
 def planted_policies(data: Path) -> None:
-    """The cases outside every policy have their true labels, or labels by coin toss."""
+    """The other cases are labelled by coin toss, or all with the verdict that no policy has."""
     for name in ("ait-398", "stream-guide"):
-        for rest in ("true", "coin"):
-            truth, everyone, recovered = truth_of(data / name), _cases(data / name), []
+        for rest in ("coin", *OTHER):
+            everyone, recovered = _cases(data / name), []
             for seed in range(SEEDS):
                 rng = random.Random(seed)
                 cases = rng.sample(everyone, 398)
                 planted, matching = _plant(cases, rng), _matcher(cases)
-                meant = {
-                    c.id: truth[c.id] if rest == "true" else rng.choice(list(OTHER)) for c in cases
-                }
+                planted = [(held, OTHER.get(rest, verdict)) for held, verdict in planted]
+                meant = {c.id: rest if rest in OTHER else rng.choice(list(OTHER)) for c in cases}
                 meant |= {case_id: verdict for held, verdict in planted for case_id in held}
                 labels = {
                     c.id: OTHER[meant[c.id]] if rng.random() < NOISE else meant[c.id]

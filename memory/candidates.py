@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from memory.tokens import ADDRESS
 
 _TITLES, _LONGEST_TITLE = ("title", "related"), 300
 _NUMBER = re.compile(r"-?\d{1,14}(\.\d{1,6})?")
-_THRESHOLDS, _FEW_VALUES = 12, 6
+_THRESHOLDS, _EXCLUDED = 12, 40
 _ID_NAME = re.compile(r"(?:\b|^)(?:u?id|[gu]uid|number|num|no|serial|ticket|index|offset|ref)s?$")
 # These name a type of thing, or a lasting one, so their values come again.
 _LASTING_ID = re.compile(
@@ -54,7 +54,10 @@ class Candidate(NamedTuple):
     value: str
     test: str
     """As a rule's condition."""
-    rows: NDArray[np.intp]
+    rows: NDArray[np.int32]
+
+
+_Passing = tuple[Form, str, str, Collection[int]]
 
 
 def candidates(
@@ -76,12 +79,14 @@ def candidates(
         for form, sign, value, rows in _tests(path, column, every, lists) if name else ():
             text = value if form in (Form.LISTED, Form.NETWORK, Form.THRESHOLD) else quoted(value)
             if value and text and len(rows) >= least:
-                yield Candidate(form, path, value, f"{name} {sign} {text}", np.array(rows))
+                yield Candidate(
+                    form, path, value, f"{name} {sign} {text}", np.asarray(rows, np.int32)
+                )
 
 
 def _tests(
     path: str, column: dict[tuple[str, ...], list[int]], every: bool, lists: Lists
-) -> Iterator[tuple[Form, str, str, list[int]]]:
+) -> Iterator[_Passing]:
     """`column` has the rows for each run of values that the field takes."""
     passing: dict[tuple[Form, str, str], list[int]] = defaultdict(list)
     for values, rows in column.items():
@@ -96,15 +101,16 @@ def _tests(
         or any(is_noise(path, values[0]) for values in column)
     )
     single = {values[0].strip(): rows for values, rows in column.items() if len(values) == 1}
-    found = [(*test, rows) for test, rows in sorted(passing.items())]
+    found: list[_Passing] = [(*test, rows) for test, rows in sorted(passing.items())]
     if noisy or not _CODE_NAME.search(words):
         found += _thresholds(single)
-    if 2 < len(single) == len(column) <= _FEW_VALUES:
-        found += [
-            (Form.UNEQUAL, "!=", value, [r for v in single if v != value for r in single[v]])
-            for value in single
-            if len(value) <= SHORT_VALUE
-        ]
+    if 2 < len(single) == len(column) and not noisy:
+        everyone = np.concatenate(list(single.values()))
+        for value in sorted(single, key=lambda value: -len(single[value]))[:_EXCLUDED]:
+            if len(single[value]) > 1 and (len(value) <= SHORT_VALUE or path == "title"):
+                found.append(
+                    (Form.UNEQUAL, "!=", value, everyone[~np.isin(everyone, single[value])])
+                )
     for form, sign, value, rows in found:
         yield Form.NOISE if noisy else max(form, Form.ID) if is_id else form, sign, value, rows
 
@@ -133,7 +139,7 @@ def _listed(value: str, lists: Lists) -> frozenset[tuple[Form, str, str]]:
     )
 
 
-def _thresholds(column: dict[str, list[int]]) -> Iterator[tuple[Form, str, str, list[int]]]:
+def _thresholds(column: dict[str, list[int]]) -> Iterator[_Passing]:
     numbers = sorted(filter(_NUMBER.fullmatch, column), key=float)
     # Where there are many values, a few evenly spaced ones stand for them.
     step = max(len(numbers) // _THRESHOLDS if len(numbers) > 4 * _THRESHOLDS else 1, 1)

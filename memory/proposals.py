@@ -17,8 +17,10 @@ Bits = NDArray[np.uint64]
 
 MAX_TESTS, LEAST_SUPPORT = 3, 3
 _BEAM = 24
-# In agreeing labels: what a counter-example costs, and what each sort of test must earn.
-_COUNTER_EXAMPLE = 5
+# In agreeing labels: what a counter-example costs if it may be a slip, as the first always
+# may, and if it is believed.
+SLIP, EXCEPTION = 4, 50
+# What each sort of test must earn.
 _PRICES = {
     Form.TITLE: 0.5,
     Form.LISTED: 1.0,
@@ -42,7 +44,7 @@ class Found:
         return " and ".join(c.test for c in sorted(self.tests, key=lambda c: c.form))
 
 
-def bits_of(rows: NDArray[np.intp] | Sequence[int], cases: int) -> Bits:
+def bits_of(rows: NDArray[np.int32] | Sequence[int], cases: int) -> Bits:
     flags = np.zeros(-(-cases // 64) * 64, dtype=np.bool_)
     flags[np.asarray(rows, dtype=np.intp)] = True
     return np.packbits(flags).view(np.uint64)
@@ -63,18 +65,24 @@ class Search:
         self.tests = [test for test, _ in distinct.values()]
         self._bits = np.array([bits for _, bits in distinct.values()], dtype=np.uint64)
         self._prices = np.array([_PRICES[test.form] for test in self.tests])
+        self._titles = np.array([test.form <= Form.LISTED for test in self.tests])
+        self._exclusions = np.array([test.form == Form.UNEQUAL for test in self.tests])
         self._all = bits_of(range(cases), cases)
 
-    def cover(self, agreeing: Bits, covered: Bits, limit: int) -> Iterator[Found]:
+    def cover(self, agreeing: Bits, covered: Bits, limit: int, cost: int) -> Iterator[Found]:
         """The best condition for the labels that are not yet `covered`, then the next."""
         wanted, contrary = agreeing & ~covered, self._all & ~agreeing
+        # Where nearly all labels agree, any field seems to explain them. A title is no accident.
+        share = (count(agreeing) + 1) / (count(self._all) + 2)
+        untitled = math.log(len(self.tests) + 1) / -math.log(share) if count(contrary) else math.inf
         for _ in range(limit if self.tests else 0):
-            if (found := self._best(wanted, contrary)) is None:
+            if (found := self._best(wanted, contrary, untitled, cost)) is None:
                 return
             wanted = wanted & ~found.bits
             yield found
 
-    def _best(self, wanted: Bits, contrary: Bits) -> Found | None:
+    def _best(self, wanted: Bits, contrary: Bits, untitled: float, cost: int) -> Found | None:
+        """A condition that tests no title needs `untitled` labels."""
         usable = np.flatnonzero(count(self._bits & wanted) >= LEAST_SUPPORT)
         hits, misses, prices = (
             self._bits[usable] & wanted,
@@ -87,9 +95,15 @@ class Search:
             grown: dict[bytes, tuple[float, tuple[int, ...], Bits, float]] = {}
             for chosen, bits, price in beam:
                 right, wrong = count(hits & bits), count(misses & bits)
+                titled = self._titles[usable] | self._titles[list(chosen)].any()
+                right *= titled | (right >= untitled / 2)
+                # What a case is not may only narrow a condition.
+                right *= bool(chosen) | ~self._exclusions[usable]
                 paid = price + _FURTHER_TEST + prices
                 worth = np.where(
-                    right >= LEAST_SUPPORT, right - _COUNTER_EXAMPLE * wrong - paid, -np.inf
+                    right >= LEAST_SUPPORT,
+                    right - SLIP * wrong - (cost - SLIP) * np.maximum(wrong - 1, 0) - paid,
+                    -np.inf,
                 )
                 if len(worth) and worth[top := int(worth.argmax())] > best[0]:
                     best = (
@@ -118,7 +132,9 @@ class Search:
 
     def by_chance(self, found: Found, support: int, errors: int, share: float) -> float:
         """How many conditions of its length would do as well on shuffled labels, roughly."""
-        return float(bdtr(errors, support + errors, 1 - min(share, 0.5))) * self._rivals(found)
+        if any(test.form <= Form.LISTED for test in found.tests):
+            share = min(share, 0.5)
+        return float(bdtr(errors, support + errors, 1 - share)) * self._rivals(found)
 
     def _rivals(self, found: Found) -> float:
         """The number of conditions that are as plain. Further tests overlap, so count for less."""

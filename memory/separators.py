@@ -34,7 +34,7 @@ def best_separator(cases: Sequence[Sequence[Field]], verdicts: Sequence[str]) ->
     tests = [
         (c.field, c.test, frozenset(c.rows.tolist()), c.form == Form.NOISE)
         for c in sorted(candidates(cases), key=lambda c: c.form)
-        if len(c.rows) < len(cases)
+        if len(c.rows) < len(cases) and c.form != Form.UNEQUAL
     ]
     ranked = []
     for order, (field, test, rows, noise) in enumerate(tests):

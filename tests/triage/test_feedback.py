@@ -1,9 +1,13 @@
+import csv
+import io
 import json
 
 import pytest
 import xlsxwriter
 
-from support import alert, answer, decided, distinct, label_all, triage
+from support import alert, answer, decided, distinct, label_all, standings, triage, votes
+from triage import InputError
+from triage.review.export import write_decisions
 
 SHEET = """Corrections, week 12
 Alert ID;Analyst Verdict;Notes;Rule;When
@@ -103,17 +107,6 @@ def test_comments_become_drafts_with_similar_ones_merged(workspace):
     assert [(rule.state, rule.verdict, rule.cases) for rule in workspace.rules.list()] == expected
 
 
-def test_activate_turns_on_only_the_drafts_that_pass(open_workspace, server):
-    workspace = open_workspace(server.member(runs=1))
-    label_all(workspace, [spray(9, 1)], "malicious")
-    workspace.add(distinct(3))
-    server.reply = lambda r: answer(
-        "malicious" if "spray" in r.case and "expired password" not in r.text else "benign"
-    )
-    workspace.feedback.import_file(COMMENTS[:3], activate=lambda work: True)
-    assert [state for _, state in states(workspace)] == ["active", "draft"]
-
-
 def test_a_model_may_word_the_drafts_and_is_named(open_workspace, server):
     workspace = open_workspace(server.member())
     workspace.add(distinct(2))
@@ -193,3 +186,101 @@ def test_a_workbook_with_its_own_words_by_the_command(open_workspace, tmp_path):
     assert [decision.verdict for decision in workspace.decisions()] == ["benign", "malicious", None]
     assert "2 labels withdrawn" in triage(workspace.folder, "feedback", "undo", 1).stdout
     assert json.loads(triage(workspace.folder, "feedback", "list", "--json").stdout)[0]["undone_by"]
+
+
+def downloaded(workspace, path, keep=None, corrections=None):
+    out = io.StringIO()
+    write_decisions(workspace.decisions(), "csv", workspace.config.task, out)
+    rows = list(csv.DictReader(io.StringIO(out.getvalue())))
+    names = [*(keep or rows[0]), *["Correct verdict"] * (corrections is not None)]
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, names, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(
+            row | {"Correct verdict": (corrections or {}).get(row["id"])} for row in rows
+        )
+    return path
+
+
+@pytest.mark.parametrize("keep", [None, ["id", "verdict", "reason"], ["id", "verdict", "status"]])
+def test_our_own_output_is_never_an_analysts_word(open_workspace, tmp_path, keep):
+    workspace, file = open_workspace(), tmp_path / "decisions.csv"
+    workspace.add(distinct(6))
+    workspace.run(votes=votes(distinct(6), "b", "b"))
+    for corrections, message in ((None, "a machine's verdicts"), ({}, "is empty")):
+        with pytest.raises(InputError, match=message):
+            workspace.feedback.import_file(downloaded(workspace, file, keep, corrections))
+    done = workspace.feedback.import_file(downloaded(workspace, file, keep, {"c1": "TP"}))
+    assert (done.labels, done.blank, done.rules, done.rejections) == (1, 5, [], [])
+    assert workspace.show("c1").labels[0].reason == ""
+
+
+def test_names_of_detections_are_no_policy(open_workspace):
+    workspace = open_workspace()
+    workspace.add(distinct(3))
+    titled = workspace.feedback.import_file(
+        [{"id": "c0", "verdict": "FP", "Rule": "detection 0", "When": "3 May"}]
+    )
+    assert (titled.rules, titled.rejections, list(titled.columns)) == ([], [], ["id", "verdict"])
+    workspace.feedback.import_file([{"id": "c1", "verdict": "FP", "Rule": "Brute Force v2"}])
+    workspace.feedback.import_file(
+        [{"id": "c2", "verdict": "FP", "Rule": "It is ours."}], columns={"rule": ""}
+    )
+    assert states(workspace) == [("Brute Force v2", "draft")]
+
+
+@pytest.mark.parametrize("first", ["imported", "undone", "labelled by hand too"])
+def test_an_old_row_stays_with_its_revision(open_workspace, first):
+    workspace, rows = open_workspace(), [{"id": "c1", "verdict": "benign"}]
+    workspace.add([alert(1), alert(2, "Other")])
+    if first == "labelled by hand too":
+        workspace.label("c1", "benign", learn=False)
+    workspace.feedback.import_file(rows)
+    if first == "undone":
+        workspace.feedback.undo(1)
+    workspace.add([alert(1, user="root")])
+    assert workspace.feedback.import_file([*rows, {"id": "c2", "verdict": "FP"}]).revised == ["c1"]
+    assert [workspace.decision(ref).status for ref in ("c1@1", "c1@2")] == ["settled", "pending"]
+
+
+def test_undo_leaves_what_another_import_or_a_person_holds(workspace):
+    workspace.add(distinct(3))
+    feedback = workspace.feedback
+    shared = {"id": "c0", "verdict": "TP", "rule": "Be wary."}
+    feedback.import_file(
+        [shared, {"id": "c1", "verdict": "TP", "rule": "Be quick."}, {"rule": "Be kind."}]
+    )
+    feedback.import_file([shared, {"id": "c2", "verdict": "TP"}])
+    workspace.rules.edit(3, text="Be very kind.")
+    before, shown = standings(workspace), feedback.undo(1, dry_run=True)
+    assert (shown.labels, shown.unchanged, [m.id for m in shown.moves]) == (1, 1, ["c1"])
+    assert standings(workspace) == before
+    feedback.undo(1)
+    assert [d.decided_by for d in workspace.decisions()] == ["analyst", None, "analyst"]
+    assert [state for _, state in states(workspace)] == ["active", "retired", "active"]
+    feedback.undo(2)
+    assert [d.decided_by for d in workspace.decisions()] == [None] * 3
+    assert [state for _, state in states(workspace)] == ["retired", "retired", "active"]
+
+
+def test_a_changed_last_day_is_a_change_and_a_past_one_is_rejected(open_workspace):
+    workspace = open_workspace()
+    for day in ("2098-01-31", "2099-01-31", "2001-01-31"):
+        done = workspace.feedback.import_file([{"rule": "Be wary.", "expires": day}])
+    assert (workspace.rules.get(1).last_day, "has passed" in str(done.rejections[0])) == (
+        "2099-01-31",
+        True,
+    )
+    workspace.feedback.undo(2)
+    assert workspace.rules.get(1).last_day == "2098-01-31"
+
+
+def test_a_conflict_with_a_colleague_is_shown_and_a_sheet_settles_none(open_workspace):
+    workspace = open_workspace()
+    label_all(workspace, distinct(1), "malicious")
+    for name in ("sheet", "another"):
+        done = workspace.feedback.import_file([{"id": "c0", "verdict": "FP", "analyst": name}])
+        assert ([c.theirs for c in done.conflicts], decided(workspace)["c0"].status) == (
+            ["malicious"],
+            "review",
+        )

@@ -25,7 +25,7 @@ def test_which_rules_reach_which_prompts(open_workspace, server):
     rules.add("GENERAL")
     rules.add("MATCHING", when=QUIET, verdict="benign")
     rules.add("DRAFT", draft=True)
-    rules.add("EXPIRED", expires=datetime.now(UTC) - timedelta(days=1))
+    rules.save([Rule("EXPIRED", expires=datetime.now(UTC) - timedelta(days=1), key="exported")])
     rules.retire(rules.add("RETIRED").rule.id)
     rules.edit(rules.add("OLD").rule.id, text="EDITED")
     workspace.add([spray(1), spray(2, successes=1)])

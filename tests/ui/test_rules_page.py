@@ -30,13 +30,24 @@ def test_a_case_becomes_a_rule_that_is_tested_edited_and_retired(open_workspace,
     assert (decided(workspace)["c1"].decided_by, workspace.rules.get(1).cases) == ("rule", ["c1"])
     go(page, "Rules")
     button(page, "Edit or test").click()
+    activate = page.get_by_role("dialog").get_by_role("button", name="Activate")
+    expect(activate).to_be_enabled()
+    when.fill("title exists and user != root")
+    activate.click()
+    sees(page, "No case moves")
     page.get_by_label("Text", exact=True).fill("The scanner is ours.")
-    page.get_by_role("dialog").get_by_role("button", name="Activate").click()
-    sees(page, "Rule 1 is active")
+    page.get_by_label("Last day").fill("2099-01-31")
+    page.keyboard.press("Enter")
+    page.wait_for_timeout(2000)
+    assert workspace.rules.get(1).version == 1, "a click on an untested change only tests it"
+    activate.click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     button(page, "History").click()
-    sees(page, "Version 2")
+    sees(page, "Last day: 2099-01-31")
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Retire", exact=True).click()
+    sees(page, "benign, provisional →")
+    button(page, "Retire it").click()
     sees(page, "Rule 1 is retired")
     assert [rule.text for rule in workspace.rules.history(1)][1:] == ["The scanner is ours."] * 2
 
@@ -50,11 +61,16 @@ def test_feedback_is_previewed_imported_and_undone(open_workspace, console, tmp_
     page.get_by_role("tab", name="Import feedback").click()
     page.locator("input[type=file]").set_input_files(file)
     sees(page, "1 new label, 0 unchanged, 1 rule, 1 row rejected")
+    page.get_by_role("combobox", name="Rule").click()
+    page.get_by_role("option", name="(none)").click()
+    sees(page, "1 new label, 0 unchanged, 0 rules")
     assert labelled(torn) == {}
     page.get_by_role("button", name="Import", exact=True).click()
-    sees(page, "Imported 1 label and 1 rule")
+    sees(page, "Imported 1 label and 0 rules")
     assert labelled(torn) == {"c0": "malicious"}
     button(page, "Undo this import").click()
+    sees(page, "It withdraws 1 label")
+    button(page, "Undo it").click()
     sees(page, "Import 1 is undone")
     assert labelled(torn) == {}
 

@@ -80,7 +80,7 @@ class Feedback:
                 )
             if activate:
                 approve = (lambda work: False) if dry_run else activate
-                outcomes = [*result.rules, *activate_drafts(pipeline, result.number, approve)]
+                outcomes = [*result.rules, *activate_drafts(pipeline, result, approve)]
                 result.rules = list({saved.rule.id: saved for saved in outcomes}.values())
 
         if dry_run:

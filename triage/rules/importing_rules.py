@@ -107,10 +107,12 @@ def add_drafts(
     ]
 
 
-def activate_drafts(pipeline: Pipeline, origin: int, approve: Approve) -> list[Saved]:
+def activate_drafts(pipeline: Pipeline, done: Imported, approve: Approve) -> list[Saved]:
     """One by one, so that each is judged beside those that were turned on before it."""
     rules = Rules(pipeline)
-    drafts = [r for r in rules.list() if r.origin == origin and r.state == "draft" and r.verdict]
+    held = {saved.rule.id for saved in done.rules if saved.held}
+    own = (r for r in rules.list() if r.origin == done.number and r.id not in held)
+    drafts = [rule for rule in own if rule.state == "draft" and rule.verdict]
     voted = {
         t.rule.id: t for t in rules.test(*(r.id for r in drafts if not r.decides), approve=approve)
     }

@@ -1,10 +1,18 @@
 """Reads a named list: a table with headings, or one entry on each line."""
 
 import re
+from pathlib import Path
 
 from memory.lists import IDENTIFYING, NamedList
 from memory.noise import name_words
-from triage.cases.records import Input, Record, Rejection, name_of, read_records
+from triage.cases.records import (
+    Input,
+    Record,
+    Rejection,
+    Upload,
+    name_of,
+    read_records,
+)
 from triage.domain.errors import InputError
 from triage.domain.fields import flatten, storable
 
@@ -22,6 +30,8 @@ def read_list(given: Input, name: str) -> NamedList:
         if len(records) == MAX_ENTRIES:
             raise InputError(f"{name_of(given)}: over {MAX_ENTRIES:,} entries")
         records.append(record)
+    if not records:
+        records = _lone_entry(given, name)
     cells = [{storable(k): storable(v).strip() for k, v in flatten(r.values)} for r in records]
     headings = records[0].headings if records else ()
     filled = dict.fromkeys(heading for row in cells for heading in row)
@@ -48,3 +58,15 @@ def _is_heading(text: str, name: str, rows: list[list[str]]) -> bool:
     named = IDENTIFYING.fullmatch(words) or IDENTIFYING.fullmatch(words.partition(" ")[2])
     unlike = rows and all(_ADDRESS.fullmatch(entry) for (entry,) in rows)
     return bool(named or _HEADING.fullmatch(words) or text.lower() in (name, name[:-1]) or unlike)
+
+
+def _lone_entry(given: Input, name: str) -> list[Record]:
+    """A file of one line has been read as a header with no rows."""
+    if not isinstance(given, str | Path | Upload):
+        return []
+    if isinstance(given, Upload):
+        given.file.seek(0)
+    head = given.file.read(300) if isinstance(given, Upload) else Path(given).read_bytes()[:300]
+    text = head.decode("utf-8-sig", errors="replace").strip()
+    is_entry = re.fullmatch(r"[\w.:/@\\-]+", text) and not _is_heading(text, name, [])
+    return [Record(name_of(given), {"entry": text})] if is_entry else []

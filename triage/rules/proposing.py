@@ -1,17 +1,20 @@
 """Rules from labels."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from sqlalchemy import Connection
 
 from memory.candidates import Form, candidates
 from memory.conditions import parse
 from memory.lists import Lists
-from memory.proposals import LEAST_SUPPORT, Search, bits_of, count
+from memory.proposals import EXCEPTION, LEAST_SUPPORT, SLIP, Search, bits_of, count
 from triage.committee.secrets import mask_text
 from triage.domain.config import Config
 from triage.domain.rule import Rule
+from triage.domain.task import Task
 from triage.domain.trust import error_bound
 from triage.rules.examples import IS_LABELLED, MAX_LABELLED, Example, load_examples
 from triage.store.lists import current_lists
@@ -19,7 +22,7 @@ from triage.store.rules import current_rules
 from triage.store.tables import decisions
 
 _MAX_UNLABELLED, _NAMED = 5000, 20
-_BY_CHANCE = 1.0
+_BY_CHANCE, _LARGE = 1.0, 40
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,7 @@ def propose(connection: Connection, config: Config, limit: int) -> list[Proposal
     labelled = load_examples(connection, IS_LABELLED, MAX_LABELLED)
     lists, rules = current_lists(connection), current_rules(connection)
     ruled = {number: rule.verdict for number, rule in rules.items() if rule.in_force}
-    conditions = [
-        (when, verdict)
-        for verdict in config.task.verdicts
-        for when in _conditions(labelled, verdict, config, lists, ruled, 2 * limit)
-    ]
+    conditions = _conditions(labelled, config.task, lists, ruled, 2 * limit)
     known = {(rule.when, rule.verdict) for rule in rules.values()}
     conditions = [pair for pair in conditions if pair not in known]
     waits = decisions.c.status.in_(["pending", "review"])
@@ -73,30 +72,35 @@ def propose(connection: Connection, config: Config, limit: int) -> list[Proposal
 
 
 def _conditions(
-    labelled: Sequence[Example],
-    verdict: str,
-    config: Config,
-    lists: Lists,
-    ruled: dict[int, str | None],
-    limit: int,
-) -> Iterator[str]:
-    size, dismissing = len(labelled), verdict == config.task.dismissal
-    rows = [row for row, case in enumerate(labelled) if case.label == verdict]
-    if len(rows) < LEAST_SUPPORT:
-        return
-    agreeing = bits_of(rows, size)
-    covered = [row for row in rows if verdict in map(ruled.get, labelled[row].rules)]
-    search = Search(
-        candidates([case.fields for case in labelled], dismissing, LEAST_SUPPORT, lists), size
-    )
-    for found in search.cover(agreeing, bits_of(covered, size), limit):
-        support, errors = int(count(found.bits & agreeing)), int(count(found.bits & ~agreeing))
-        # To dismiss by what a case is not, or by a number alone, would take in whatever is new.
-        vague = dismissing and all(
-            test.form in (Form.THRESHOLD, Form.UNEQUAL) for test in found.tests
-        )
-        if not vague and search.by_chance(found, support, errors, len(rows) / size) < _BY_CHANCE:
-            yield found.when
+    labelled: Sequence[Example], task: Task, lists: Lists, ruled: dict[int, str | None], limit: int
+) -> list[tuple[str, str]]:
+    size, fields = len(labelled), [case.fields for case in labelled]
+
+    @cache
+    def search(dismissing: bool) -> Search:
+        tests = candidates(fields, dismissing, LEAST_SUPPORT, lists)
+        # To dismiss by what a case is not would take in whatever is new.
+        return Search((t for t in tests if not dismissing or t.form != Form.UNEQUAL), size)
+
+    def explain(verdict: str, cost: int) -> Iterator[tuple[str, int, int]]:
+        """Each condition, with the labels for it and against it."""
+        rows = [row for row, case in enumerate(labelled) if case.label == verdict]
+        if len(rows) < LEAST_SUPPORT:
+            return
+        agreeing, tests = bits_of(rows, size), search(dismissing := verdict == task.dismissal)
+        covered = [row for row in rows if verdict in map(ruled.get, labelled[row].rules)]
+        for found in tests.cover(agreeing, bits_of(covered, size), limit, cost):
+            support, errors = int(count(found.bits & agreeing)), int(count(found.bits & ~agreeing))
+            vague = dismissing and all(test.form == Form.THRESHOLD for test in found.tests)
+            if not vague and tests.by_chance(found, support, errors, len(rows) / size) < _BY_CHANCE:
+                yield found.when, support, errors
+
+    found = {verdict: list(explain(verdict, SLIP)) for verdict in task.verdicts}
+    # Slips would show in nearly every large rule. If they do not, an attack is no slip.
+    pure = [not errors for rules in found.values() for _, n, errors in rules if n >= _LARGE]
+    if 2 * sum(pure) > len(pure) + 1:
+        found[task.dismissal] = list(explain(task.dismissal, EXCEPTION))
+    return [(when, verdict) for verdict, rules in found.items() for when, _, _ in rules]
 
 
 def _measured(
@@ -128,8 +132,10 @@ def _most_useful(found: list[tuple[Proposal, dict[int, int]]], limit: int) -> li
         return sum(v for pk, v in entry[1].items() if pk not in taken) * (1 - entry[0].error_bound)
 
     found = [entry for entry in found if entry[0].support >= LEAST_SUPPORT]
-    while found and len(chosen) < limit and gain(best := max(found, key=gain)):
-        found.remove(best)
+    while (found := [entry for entry in found if gain(entry)]) and len(chosen) < limit:
+        # Harmless cases are the many, and must not crowd out the rules that catch attacks.
+        counts = Counter(proposal.verdict for proposal in chosen)
+        best = max(found, key=lambda entry: (2 * counts[entry[0].verdict] < limit, gain(entry)))
         chosen.append(best[0])
         taken.update(best[1])
     return chosen
