@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -10,8 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
+from triage.admin.audit import AuditEntry, keep_actions, read_audit, record
 from triage.admin.health import Health, check_health
 from triage.admin.tokens import Tokens
 from triage.domain.config import FILE_NAME, Config, load_config, workspace_folder
@@ -30,6 +31,7 @@ from triage.store.cases import find_case
 from triage.store.changes import reading_current
 from triage.store.database import configured_url
 from triage.store.decisions import all_decisions, changed_decisions, load_decisions
+from triage.store.tables import decisions
 
 # The rest is imported when used, so that a command that only lists things starts quickly.
 if TYPE_CHECKING:
@@ -272,6 +274,17 @@ class Workspace:
         with self._reading() as connection:
             return queue(connection, lane, limit)
 
+    def queue_item(self, id: str) -> QueueItem:
+        """The item that a case waits in, with its twins."""
+        with self._reading() as connection:
+            own = select(*decisions.c["lane", "item"])
+            lane, item = connection.execute(
+                own.where(decisions.c.case_pk == find_case(connection, id))
+            ).one()
+            if lane and (found := queue(connection, lane, None, decisions.c.item == item)):
+                return found[0]
+        raise InputError(f"{id} waits in no queue.")
+
     def show(self, id: str) -> Explanation:
         from triage.review.explain import explain
 
@@ -362,6 +375,17 @@ class Workspace:
             *(archive.load_outcomes(self.database, str(e)) for e in (before, after))
         )
 
+    def audit(
+        self,
+        since: datetime | None = None,
+        who: str = "",
+        action: str | None = None,
+        newest: int | None = None,
+    ) -> Generator[AuditEntry]:
+        """Who did what: oldest first, or that many of the `newest`, newest first."""
+        with self.database.reading() as connection:
+            yield from read_audit(connection, since, who, action, newest)
+
     def backup(self, to: str | Path) -> int:
         """`triage.admin.backup.restore` reads it. Returns the number of cases."""
         from triage.admin.backup import back_up
@@ -374,7 +398,13 @@ class Workspace:
 
         before = datetime.now(UTC) - timedelta(days=days)
         self.pipeline.finish_backlog()
-        return prune(self.database, self.config, before, waiting, dry_run, self.pipeline.progress)
+        if not dry_run:
+            keep_actions(self.database)
+        done = prune(self.database, self.config, before, waiting, dry_run, self.pipeline.progress)
+        if done.deleted and not dry_run:
+            with self.database.writing() as connection:
+                record(connection, None, "prune", f"before {before:%F}", f"{done.deleted:,} cases")
+        return done
 
     def close(self) -> None:
         self.database.close()

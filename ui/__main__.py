@@ -3,20 +3,19 @@
 import gc
 import os
 import re
-import secrets
 import sys
 import threading
 import webbrowser
-from typing import Any
 from urllib.parse import urlsplit
 
 import streamlit as st
 import uvicorn
+from starlette.types import ASGIApp
 from streamlit.web.bootstrap import load_config_options
 
 from triage import InputError, TriageError
-from triage.domain.config import ConsoleConfig, secret_in
 from triage.service.listening import listen
+from triage.service.sessions import SESSION_HEADER
 from ui import shared
 from ui.app import draw
 from ui.gate import Gate
@@ -38,20 +37,6 @@ _OPTIONS = {
 }
 
 
-def _sign_in_secrets(config: ConsoleConfig) -> dict[str, Any]:
-    if not config.oidc or not config.url:
-        return {}
-    return {
-        "auth": {
-            "redirect_uri": f"{config.url.rstrip('/')}/oauth2callback",
-            "cookie_secret": secrets.token_hex(32),
-            "client_id": config.oidc.client_id,
-            "client_secret": secret_in(config.oidc.client_secret_env),
-            "server_metadata_url": config.oidc.metadata_url,
-        }
-    }
-
-
 def main(folder: str, host: str, port: str) -> None:
     console = shared.start(folder)
     config = console.sign_in
@@ -63,12 +48,18 @@ def main(folder: str, host: str, port: str) -> None:
     listener = listen(host, int(port))
     url = config.url or f"http://{f'[{host}]' if ':' in host else host}:{port}"
     options = _OPTIONS | {"server.address": host, "server.port": int(port)}
-    if config.trusted_header:
-        options["server.trustedUserHeaders"] = {config.trusted_header: "email"}
+    if config.signs_in:
+        header = config.trusted_header or SESSION_HEADER
+        options["server.trustedUserHeaders"] = {header: shared.IDENTITY}
     if path := urlsplit(url).path.strip("/"):
         options["server.baseUrlPath"] = path
     load_config_options(options)
-    app = Gate(st.App(draw, secrets=_sign_in_secrets(config)), config, url)
+    app: ASGIApp = st.App(draw)
+    if config.oidc:
+        from ui.oidc import SignIn
+
+        app = SignIn(app, config.oidc, url, console.sessions)
+    app = Gate(app, config, url)
     console.warm_up()
     gc.freeze()
     gc.set_threshold(100_000)

@@ -4,14 +4,16 @@ Text from cases, models and analysts goes only into templates, `st.text`, `st.co
 and plots. Other Streamlit elements read Markdown, and would fetch an image that an attacker named.
 """
 
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 
 import streamlit as st
 
 from triage import TriageError
-from ui import cases, escalations, insights, review, rules, status
-from ui.shared import analyst, console, shift
+from triage.service.sessions import SignedOut
+from ui import audit, cases, escalations, insights, review, rules, status
+from ui.shared import console, role, shift
 
 
 @cache
@@ -41,6 +43,7 @@ def draw() -> None:
         st.Page(rules.rules, title="Rules", icon=":material/gavel:"),
         st.Page(cases.cases, title="Cases", icon=":material/search:"),
         st.Page(insights.insights, title="Insights", icon=":material/monitoring:"),
+        st.Page(audit.audit, title="Audit", icon=":material/history:"),
     ]
     page = st.navigation([queues[0], attacks, *queues[1:], *others], position="top")
     if st.session_state.get("page") != page.title:
@@ -57,16 +60,25 @@ def draw() -> None:
 
 
 def _signed_in() -> bool:
-    by_oidc = bool(console().sign_in.oidc)
-    if by_oidc and not st.user.get("is_logged_in"):
-        st.title("Grayzone")
-        st.button("Sign in", type="primary", on_click=st.login)
-        return False
     try:
-        return bool(analyst())
+        held = role()
     except TriageError as error:
         st.title("Grayzone")
         st.text(str(error))
-        if by_oidc:
-            st.button("Sign out", on_click=st.logout)
+        if console().sign_in.oidc:
+            signed_out = isinstance(error, SignedOut)
+            st.button("Sign in again" if signed_out else "Sign out", on_click=st.logout)
         return False
+    if console().sign_in.signs_in:
+        with st.container(key="hidden-watch"):
+            _watch(held)
+    return True
+
+
+@st.fragment(run_every=2)
+def _watch(held: str) -> None:
+    """Clears a tab that was left open, once its owner signs out or loses the role."""
+    with suppress(TriageError):
+        if role() == held:
+            return
+    st.rerun()

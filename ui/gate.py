@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from triage.domain.config import ConsoleConfig
+from triage.domain.console_config import ConsoleConfig
 
 
 class Gate:

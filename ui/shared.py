@@ -10,28 +10,42 @@ from urllib.parse import quote, unquote
 import orjson
 import streamlit as st
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from triage import InputError, Shift, TriageError, Workspace
+from triage import Shift, TriageError, Workspace
 from triage.domain.config import workspace_folder
 from triage.domain.decision import grouped
-from triage.domain.people import acting
+from triage.domain.errors import AccessDenied
+from triage.domain.fields import storable
+from triage.domain.people import ROLE_SCOPES, Actor, Role, acting
 from triage.domain.wording import counted, inert
 from triage.service.background import Background
+from triage.service.guard import guarded, record_download
 from triage.service.live import Live
+from triage.service.rights import require, scope_for
+from triage.service.sessions import Sessions
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _PAGE = 15
 NAME_COOKIE = "grayzone_analyst"
+IDENTITY = "identity"
+"""In `st.user`: the address that a proxy gave, or the key of an OIDC session."""
+
+
+class _Runner(Background):
+    def request(self, **options: Any) -> None:
+        require(_visitor()(), scope_for("run"), "Starting a run")
+        super().request(**options)
 
 
 class Console:
     """What all sessions share. Its jobs go on when a tab closes."""
 
     def __init__(self, folder: str) -> None:
-        self.learner, self.runner, self.surveyor = (
-            Background(workspace_folder(folder), job) for job in ("learn", "run", "survey")
-        )
+        home = workspace_folder(folder)
+        self.learner, self.surveyor = Background(home, "learn"), Background(home, "survey")
+        self.runner, self.sessions = _Runner(home, "run"), Sessions()
         self.live = Live(folder, background=self.learner.request)
         # How people sign in is fixed at the start, so that no edit can open the door.
         self.sign_in = self.live.workspace().config.console
@@ -61,27 +75,68 @@ def console() -> Console:
 
 
 def workspace() -> Workspace:
-    return console().live.workspace()
+    """As this visitor may use it, also from a download's callable, which runs later."""
+    return guarded(console().live.workspace, _visitor(), _note_download)
 
 
 @st.cache_resource(scope="session", on_release=Shift.leave, show_spinner=False)
 def shift() -> Shift:
-    return Shift(workspace)
+    mine = workspace()
+    return Shift(lambda: mine)
 
 
 def analyst() -> str:
-    """Who acts. Every action asks, so someone taken off the list can do no more."""
-    if not console().sign_in.signs_in:
-        remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
-        return acting(st.session_state.get("analyst", remembered).strip()[:100])
-    name = str(st.user.get("email") or "")
-    if not name:
-        raise InputError("The sign-in gave no e-mail address.")
-    if str(st.user.get("email_verified")).lower() == "false":
-        raise InputError(f"The address {name} is not verified.")
-    if not workspace().config.console.admits(name):
-        raise InputError(f"{name} is not on this console's list. Ask for it in console.allow.")
-    return name
+    """Who acts. It raises `AccessDenied` for someone who has signed out, or is not on the list."""
+    return _visitor()().name
+
+
+def role() -> Role:
+    scopes = _visitor()().scopes
+    return next(name for name, held in ROLE_SCOPES.items() if held == scopes)
+
+
+def may(what: str) -> bool:
+    """For hiding a button: `what` is a role, such as "lead", or an action, such as "review.label".
+
+    The workspace refuses by itself, whatever a page shows.
+    """
+    needed = next((held[-1] for name, held in ROLE_SCOPES.items() if name == what), None)
+    try:
+        return _visitor()().has(needed or scope_for(what))
+    except AccessDenied:
+        return False
+
+
+def _in_a_run() -> bool:
+    return get_script_run_ctx(suppress_warning=True) is not None
+
+
+def _visitor() -> Callable[[], Actor]:
+    """Who they are is noted now; what they may do is looked up at each call."""
+    shared = console()
+    if not shared.sign_in.signs_in:
+        name = _local_name() if _in_a_run() else acting(None)
+        return lambda: Actor(_local_name() if _in_a_run() else name, ROLE_SCOPES["lead"])
+    given = str(st.user.get(IDENTITY) or "") if _in_a_run() else ""
+
+    def look_up() -> Actor:
+        name = shared.sessions.name_of(given) if shared.sign_in.oidc else storable(given)
+        if not name:
+            raise AccessDenied("The sign-in gave no e-mail address.")
+        return Actor(name, ROLE_SCOPES[shared.live.role_of(name)])
+
+    return look_up
+
+
+def _local_name() -> str:
+    remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
+    return acting(st.session_state.get("analyst", remembered).strip()[:100])
+
+
+def _note_download(actor: Actor, action: str, arguments: dict[str, Any]) -> None:
+    """Outside a page's run, only a download's callable calls the workspace."""
+    if not _in_a_run():
+        record_download(console().live.workspace(), actor, action, arguments)
 
 
 def escaped(text: str) -> str:

@@ -24,7 +24,7 @@ from support import (
 )
 
 SENDERS = ROOT / "examples" / "senders"
-ALL = ["intake", "read", "review"]
+ALL = ["lead"]
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 _COMMANDS = (
     "demo init doctor add run queue escalations show prompt export label feedback rules lists "
-    "eval simulate trust novelty drift zones ui serve token backup prune"
+    "eval simulate trust novelty drift zones ui serve token audit backup prune"
 )
 for name in _COMMANDS.split():
     app.add_typer(import_module(f"triage.cli.{name}").commands)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table
+from triage.domain.people import ROLE_SCOPES, Role
 
 commands = typer.Typer()
 
@@ -16,14 +17,19 @@ commands.add_typer(token, name="token")
 def create(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="Recorded on its labels and rules.")] = None,
+    role: Annotated[
+        Role | None, typer.Option(help="A viewer reads, an analyst also labels, a lead does all.")
+    ] = None,
     scope: Annotated[
-        list[str] | None, typer.Option(help="intake (the default), read or review. Repeat it.")
+        list[str] | None,
+        typer.Option(help="intake (the default), read, review or lead. Repeat it."),
     ] = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    scopes = [word.strip() for given in scope or ["intake"] for word in given.split(",")]
+    scopes = [word.strip() for given in scope or () for word in given.split(",")]
+    scopes += ROLE_SCOPES[role] if role else ()
     with opened(context) as workspace:
-        made, secret = workspace.tokens.create(name, scopes)
+        made, secret = workspace.tokens.create(name, scopes or ["intake"])
     show(secret)
     say(f"That is the token {made.name}, for {' and '.join(made.scopes)}. It is not shown again.")
 

@@ -4,12 +4,12 @@ import json
 import os
 import tomllib
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, IPvAnyNetwork, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from triage.domain.console_config import ConsoleConfig
 from triage.domain.errors import InputError
 from triage.domain.member_config import (
     Address,
@@ -53,39 +53,6 @@ class ServerConfig(Section):
 class WebhookConfig(Section):
     url: Address
     secret_env: Variable = "TRIAGE_WEBHOOK_SECRET"
-
-
-class OidcConfig(Section):
-    metadata_url: Address
-    client_id: str
-    client_secret_env: Variable = "TRIAGE_OIDC_SECRET"
-
-
-class ConsoleConfig(Section):
-    """Sign-in: by OIDC, or by a header that a proxy sets."""
-
-    url: Address | None = None
-    allow: tuple[str, ...] = ()
-    oidc: OidcConfig | None = None
-    trusted_header: str | None = Field(default=None, pattern=r"^[\w-]+$")
-    proxies: tuple[IPvAnyNetwork, ...] = Field(default=("127.0.0.1", "::1"), validate_default=True)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.oidc and self.trusted_header:
-            raise ValueError("give oidc or trusted_header, not both")
-        if self.signs_in and not (self.allow and self.url):
-            raise ValueError("sign-in needs `url`, as analysts type it, and `allow`, who may enter")
-        if not self.signs_in and (self.allow or self.url):
-            raise ValueError("`url` and `allow` need sign-in: add oidc or trusted_header")
-        return self
-
-    @property
-    def signs_in(self) -> bool:
-        return bool(self.oidc or self.trusted_header)
-
-    def admits(self, name: str) -> bool:
-        return any(fnmatchcase(name.lower(), entry.lower()) for entry in self.allow)
 
 
 class Config(Section):
@@ -135,6 +102,8 @@ def load_config(path: Path) -> Config:
         return Config.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
 

@@ -4,3 +4,7 @@ class TriageError(Exception):
 
 class InputError(TriageError):
     """A file, setting or argument is wrong. The message names the place and the cause."""
+
+
+class AccessDenied(InputError):
+    """Whoever asks is not signed in, or lacks the role."""

@@ -3,7 +3,6 @@
 import io
 import math
 import time
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
@@ -14,12 +13,16 @@ from fastapi.security import (
     HTTPBasicCredentials,
     HTTPBearer,
 )
-from limits import RateLimitItemPerMinute
+from limits import RateLimitItemPerHour, RateLimitItemPerMinute
 from limits.strategies import FixedWindowRateLimiter
+from pydantic import BaseModel, ConfigDict
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from triage.admin.tokens import Token
 from triage.cases.records import Upload
+from triage.domain.people import Actor
+from triage.service.guard import guarded, record_download
+from triage.service.rights import require, scope_for
 from triage.workspace import Workspace
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -33,19 +36,17 @@ def _workspace(request: Request) -> Workspace:
     return workspace
 
 
-Open = Annotated[Workspace, Depends(_workspace)]
-
-
 def _admit(
-    request: Request, secret: str | None, scope: str | None, scheme: str = "Bearer"
+    request: Request, secret: str | None, action: str | None, scheme: str = "Bearer"
 ) -> Token:
     workspace = _workspace(request)
     if (token := workspace.tokens.find(secret) if secret else None) is None:
         remedy = "This needs a valid token. Make one with `triage token create`."
         raise HTTPException(401, remedy, {"WWW-Authenticate": scheme})
     request.state.token = token
-    if scope and scope not in token.scopes:
-        raise HTTPException(403, f"This needs a token with the scope {scope}.")
+    if action:
+        # The workspace would refuse too, but only once the body had been read.
+        require(actor_of(request), scope_for(action))
     limiter: FixedWindowRateLimiter = request.app.state.limiter
     rate = RateLimitItemPerMinute(workspace.config.server.requests_per_minute)
     if not limiter.hit(rate, token.name):
@@ -55,20 +56,40 @@ def _admit(
     return token
 
 
-def _needing(scope: str) -> Callable[..., Token]:
-    def check(request: Request, bearer: Bearer) -> Token:
-        return _admit(request, bearer.credentials if bearer else None, scope)
+def actor_of(request: Request, on_behalf_of: str | None = None) -> Actor:
+    token: Token = request.state.token
+    return Actor(token.name, tuple(token.scopes), on_behalf_of)
 
-    return check
+
+def as_caller(request: Request, on_behalf_of: str | None = None) -> Workspace:
+    """The workspace, with the rights of the token that was admitted."""
+    return guarded(lambda: _workspace(request), lambda: actor_of(request, on_behalf_of))
+
+
+def allowed(action: str) -> Any:
+    """For an endpoint that mainly does this: admits the token, and gives its workspace."""
+
+    def admit(request: Request, bearer: Bearer) -> Workspace:
+        _admit(request, bearer.credentials if bearer else None, action)
+        return as_caller(request)
+
+    return Depends(admit)
 
 
 def _may_add(
     request: Request, bearer: Bearer, in_url: Annotated[str | None, Depends(_IN_URL)]
-) -> Token:
-    token = _admit(request, bearer.credentials if bearer else in_url, "intake")
+) -> Workspace:
+    token = _admit(request, bearer.credentials if bearer else in_url, "add")
     if not bearer and token.scopes != ["intake"]:
         raise HTTPException(403, "Only a token with no scope but intake may go in a URL.")
-    return token
+    return as_caller(request)
+
+
+def note_download(request: Request, what: str, **arguments: Any) -> None:
+    """A token that polls is recorded once an hour, or it would drown the audit trail."""
+    actor = actor_of(request)
+    if request.app.state.limiter.hit(RateLimitItemPerHour(1), actor.name, what):
+        record_download(_workspace(request), actor, what, arguments)
 
 
 def _may_browse(
@@ -82,7 +103,6 @@ def _may_browse(
 
 
 MAY_ADD, MAY_BROWSE = Depends(_may_add), Depends(_may_browse)
-MAY_READ, MAY_REVIEW = Depends(_needing("read")), Depends(_needing("review"))
 
 
 async def _upload(request: Request) -> Upload:
@@ -92,6 +112,10 @@ async def _upload(request: Request) -> Upload:
 
 
 Body = Annotated[Upload, Depends(_upload)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
 
 class BodyLimit:

@@ -20,10 +20,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 
 from triage.domain.case import UnknownCase
 from triage.domain.config import secret_in
-from triage.domain.errors import InputError, TriageError
+from triage.domain.errors import AccessDenied, InputError, TriageError
 from triage.domain.fields import storable
-from triage.service import endpoints, webhook
-from triage.service.access import MAY_BROWSE, MAY_READ, BodyLimit, Open
+from triage.service import endpoints, review_endpoints, rule_endpoints, webhook
+from triage.service.access import MAY_BROWSE, BodyLimit, allowed
 from triage.service.background import Background
 from triage.service.live import Live
 from triage.service.metrics import TimeRequests, WorkspaceGauges
@@ -60,16 +60,17 @@ def build_api(folder: Path) -> FastAPI:
     app.add_middleware(TimeRequests, registry=registry)
     for error in (TriageError, OSError, RequestValidationError):
         app.add_exception_handler(error, _refuse)
-    app.include_router(endpoints.router)
+    for module in (endpoints, review_endpoints, rule_endpoints):
+        app.include_router(module.router)
     app.include_router(_docs(app))
 
     @app.get("/health")
-    def health(workspace: Open) -> dict[str, str]:
+    def health() -> dict[str, str]:
         """Whether the database answers. It needs no token, and says nothing else."""
-        with workspace.database.reading():
+        with live.workspace().database.reading():
             return {"status": "ok"}
 
-    @app.get("/metrics", dependencies=[MAY_READ], response_class=Response)
+    @app.get("/metrics", dependencies=[allowed("health")], response_class=Response)
     def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
@@ -81,7 +82,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         problem = error.errors()[0]
         error = InputError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}")
     if isinstance(error, InputError):
-        status = 404 if isinstance(error, UnknownCase) else 422
+        status = {UnknownCase: 404, AccessDenied: 403}.get(type(error), 422)
         return JSONResponse({"detail": storable(str(error))}, status)
     log.error("%s", error)
     cause = str(error) if hasattr(request.state, "token") else "The database does not answer."

@@ -18,6 +18,7 @@ from sqlalchemy import Boolean as Flag
 from sqlalchemy import String as Text
 from sqlmodel import SQLModel
 
+import triage.store.service_tables  # noqa: F401
 from triage.store.evidence_tables import BIG, JSON_OR_NULL
 
 # SQLModel's registry is shared with any other user of it in this process.
@@ -50,7 +51,10 @@ draws, escalations, changes, state = map(_table, ["draws", "escalations", "chang
 claims, tokens, call_counts = map(_table, ["claims", "tokens", "call_counts"])
 rule_tests, paces, split_records = map(_table, ["rule_tests", "paces", "split_records"])
 repeated_labels, repeated_rules = map(_table, ["repeated_labels", "repeated_rules"])
-list_versions = _table("list_versions")
+list_versions, audit_events, base_rules = map(
+    _table, ["list_versions", "audit_events", "base_rules"]
+)
+destinations, deliveries = map(_table, ["destinations", "deliveries"])
 
 # What follows is derived. It is never loaded as objects, and plain tables are quicker to import.
 patterns = _table(
