@@ -131,17 +131,16 @@ class Search:
         return Found(tuple(self.tests[place] for place in best[1]), best[2]) if best[1] else None
 
     def by_chance(self, found: Found, support: int, errors: int, share: float) -> float:
-        """How many conditions of its length would do as well on shuffled labels, roughly."""
+        """How many conditions like it would do as well on shuffled labels, roughly."""
         if any(test.form <= Form.LISTED for test in found.tests):
             share = min(share, 0.5)
-        return float(bdtr(errors, support + errors, 1 - share)) * self._rivals(found)
-
-    def _rivals(self, found: Found) -> float:
-        """The number of conditions that are as plain. Further tests overlap, so count for less."""
-        sizes = sorted(
-            (sum(t.form <= own.form for t in self.tests) for own in found.tests), reverse=True
+        # Its rivals are as plain, and about as wide. Further tests overlap, so count for less.
+        wide = [test for test in self.tests if len(test.rows) >= support]
+        first, *rest = sorted(
+            (sum(t.form <= own.form for t in wide) for own in found.tests), reverse=True
         )
-        return float(sizes[0] * math.prod(map(math.sqrt, sizes[1:])))
+        rivals = first * math.prod(map(math.sqrt, rest))
+        return float(bdtr(errors, support + errors, 1 - share)) * rivals
 
 
 def _promise(

@@ -29,6 +29,7 @@ from triage.store.tables import (
     opinions,
     patterns,
     recalls,
+    shown_verdicts,
     sightings,
     texts,
     votes,
@@ -105,7 +106,7 @@ def _needed(connection: Connection, doomed: set[int]) -> set[int]:
 def _delete(connection: Connection, pks: list[int]) -> None:
     theirs = select(ballots.c.pk).where(among(ballots.c.case_pk, pks))
     connection.execute(votes.delete().where(votes.c.ballot_pk.in_(theirs)))
-    for table in (ballots, actions, draws, escalations, due_cases, decisions):
+    for table in (ballots, actions, draws, shown_verdicts, escalations, due_cases, decisions):
         connection.execute(table.delete().where(among(table.c.case_pk, pks)))
     connection.execute(cases.delete().where(among(cases.c.pk, pks)))
 

@@ -24,7 +24,7 @@ from triage.store import Database, among, insert, rows_of
 from triage.store.decisions import open_decisions
 from triage.store.tables import cases
 
-_MAX_LISTED, _MAX_REFS = 100, 10_000
+_MAX_LISTED, MAX_REFS = 100, 10_000
 _BATCH, _BATCH_BYTES = 2000, 16 << 20
 
 
@@ -74,7 +74,7 @@ def add_cases(
             with _writing(database, rereader, progress) as (connection, earlier):
                 known = KnownCases(connection, rereader, earlier, batch)
                 added, revisions = _store(connection, batch, known, history)
-            listed = revisions[: _MAX_REFS - len(result.refs)]
+            listed = revisions[: MAX_REFS - len(result.refs)]
             result.refs += (reference(one.source, one.id, one.number) for one in listed)
             result.added += added
             result.duplicates += len(batch) - added

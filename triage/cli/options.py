@@ -37,6 +37,16 @@ Override = Annotated[
     str | None,
     typer.Option(metavar="REASON", help="Go ahead though it dismisses labelled attacks."),
 ]
+Report = Annotated[
+    Path | None, typer.Option(metavar="PAGE", help="Write an HTML page for a manager here.")
+]
+Minutes = Annotated[
+    float, typer.Option(min=0, max=1440, help="For the page: what an alert takes an analyst.")
+]
+Truth = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Rows of id and verdict. The default is the dispositions."),
+]
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="DOLLARS", help="Stop before spending more.")
 ]

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.options import Embedded, Votes
+from triage.cli.onboard import check_page
+from triage.cli.options import Embedded, Minutes, Report, Truth, Votes
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table
 from triage.cli.run import warn_of_embedded
 from triage.domain.errors import InputError
@@ -22,7 +23,7 @@ _PLOT_ROWS, _BAR_WIDTH = 10, 16
 def simulate(
     context: typer.Context,
     file: Path,
-    truth: Annotated[Path, typer.Option(metavar="FILE", help="Rows of id and verdict.")],
+    truth: Truth = None,
     votes: Votes = None,
     budget: Annotated[
         int | None, typer.Option(min=0, help="Spend this many labels on the queue.")
@@ -38,6 +39,8 @@ def simulate(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the plot, as .svg or .png.")
     ] = None,
+    report: Report = None,
+    minutes: Minutes = 10,
     as_json: AsJson = False,
 ) -> None:
     """Replay labelled history in a scratch workspace, and compare with simpler methods."""
@@ -47,6 +50,7 @@ def simulate(
         raise InputError("Give one of --budget N, --worked-queue and --stream.")
     if plot and plot.suffix.lower() not in (".svg", ".png"):
         raise InputError(f"{plot}: a plot's name must end in .svg or .png.")
+    check_page(report)
     with opened(context) as workspace:
         if live or embedded:
             warn_of_embedded(workspace, embedded, votes)
@@ -60,7 +64,16 @@ def simulate(
             embedded=embedded,
             worked_queue=worked_queue,
         )
-    (show_json if as_json else _print)(result)
+    if as_json:
+        show_json({name: value for name, value in vars(result).items() if name != "replayed"})
+    else:
+        _print(result)
+    if report:
+        from triage.simulation.report import render_report
+
+        cases, task = result.replayed, workspace.config.task
+        report.write_text(render_report(cases, task, cases, minutes, work=result.work), "utf-8")
+        say(f"Wrote {report}.")
     if plot:
         from triage.simulation.plot import save_plot
 

@@ -49,7 +49,8 @@ class Standing(NamedTuple):
         return self.status in ("pending", "review")
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [self.verdict, self.status, "escalated" * self.escalated]))
+        verdict = "spot check" if self.lane == "spot-check" else self.verdict
+        return ", ".join(filter(None, [verdict, self.status, "escalated" * self.escalated]))
 
 
 @dataclass(frozen=True)

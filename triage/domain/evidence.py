@@ -19,7 +19,7 @@ class Standards:
     labels_needed: int = TO_DISMISS
     trusted: Collection[tuple[str, str]] = ()
     """Sources, each with a verdict."""
-    spot_check_rate: float = 0.0
+    spot_checks: bool = False
 
 
 @dataclass(slots=True)
@@ -85,8 +85,8 @@ class Evidence:
 
     # What it has been through, and what its sources have earned.
     escalated_as: str | None = None
-    ticket: float | None = None
-    """Its lottery ticket, if it has a place among the day's spot checks."""
+    drawn: bool = False
+    """It has a place among its day's spot checks."""
     same_committee: bool = True
     """Its votes are from the committee that trust is measured for."""
     drifted: Collection[tuple[str, str]] = ()

@@ -5,9 +5,6 @@ from triage.domain.evidence import Evidence, Standards
 from triage.domain.outcome import Code, Decider, Lane, Outcome
 from triage.domain.related import Related
 
-# Recurrences are the bulk of all decisions, so a lower rate gives them as many checks.
-_RECURRENCE_SHARE = 0.2
-
 
 def decide(evidence: Evidence, standards: Standards) -> Outcome:
     verdicts = standards.verdicts
@@ -30,10 +27,6 @@ def decide(evidence: Evidence, standards: Standards) -> Outcome:
         parked=found.lane is not None and found.lane == evidence.parked_in,
         ask=found.ask and evidence.can_revote and not evidence.labels,
     )
-
-
-def spot_check_rate(source: str | None, standards: Standards) -> float:
-    return standards.spot_check_rate * (_RECURRENCE_SHARE if source == "precedent" else 1)
 
 
 def _by_labels(evidence: Evidence, standards: Standards) -> Outcome:
@@ -320,7 +313,7 @@ def _check_or_trust(found: Outcome, evidence: Evidence, standards: Standards) ->
     source = found.decided_by
     if not source or not (source == "precedent" or evidence.same_committee):
         return found
-    if evidence.ticket is not None and evidence.ticket < spot_check_rate(source, standards):
+    if evidence.drawn and standards.spot_checks:
         why = "It was drawn at random, to check the machine's decisions."
         return found._replace(status="review", lane="spot-check", code=Code.SPOT_CHECK, reason=why)
     if (source, found.verdict) not in standards.trusted:

@@ -19,15 +19,17 @@ from triage.domain.trust import Doubt, error_bound
 from triage.pipeline.decide import watching
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
-from triage.pipeline.trust import measure_trust, set_doubt
-from triage.store import Row, among, load_state, rows_of
+from triage.pipeline.trust import blind_checks, measure_trust, set_doubt, standing_replays
+from triage.store import Row, among, rows_of
 from triage.store.cases import load_cases
 from triage.store.decisions import load_decisions
 from triage.store.rules import current_rules
-from triage.store.tables import LABEL_STANDS, decisions, groups, labels, patterns
+from triage.store.tables import decisions, groups, patterns
 
 _DAY, _REFERENCE_WINDOWS = 86_400.0, 4
 _SAMPLED_PER_BLOCK, _LABELS_PER_BLOCK, _SAMPLED_TODAY, _NAMED = 250, 120, 2000, 10
+# It takes more recent cases than this to move the window, or to end a doubt.
+_STRAYS = 20
 _TITLE = "title = "
 
 
@@ -95,7 +97,7 @@ def examine_drift(pipeline: Pipeline, days: float | None = None) -> Drift:
         inputs = drift.shares_changed(terms, weights, blocks[sample])
         labelling, stale = _labelling(connection, pipeline, rows, blocks)
         today = [row for row, is_recent in zip(rows, recent, strict=True) if is_recent]
-        errors, checked_titles = _errors_today(connection, today)
+        errors, checked_titles = _errors_today(connection, config, today)
         found = Drift(
             recent=_window(times[recent]),
             reference=_window(times[~recent]),
@@ -108,7 +110,7 @@ def examine_drift(pipeline: Pipeline, days: float | None = None) -> Drift:
         )
         doubt = _doubt(connection, config, found, inputs, checked_titles, start)
     with pipeline.writing() as connection:
-        set_doubt(connection, doubt, keep_others=days is not None)
+        set_doubt(connection, doubt, keep_others=days is not None or len(today) <= _STRAYS)
     with watching() as moved:
         pipeline.finish_backlog()
     unsettled = sum(old.status == "settled" != now.status for old, now in moved.values())
@@ -118,9 +120,13 @@ def examine_drift(pipeline: Pipeline, days: float | None = None) -> Drift:
 
 def _windows(connection: Connection, days: float | None, usual: float) -> tuple[list[Row], float]:
     moment = decisions.c.moment
-    oldest, newest = connection.execute(select(func.min(moment), func.max(moment))).one()
-    if newest is None:
+    # A few wrong times must not move the windows: those in the future, and the very newest.
+    credible = select(moment).where(moment <= decisions.c.added + _DAY)
+    newest_first = connection.scalars(credible.order_by(moment.desc()).limit(_STRAYS + 1)).all()
+    if not newest_first:
         return [], 0
+    oldest = connection.scalar(select(func.min(moment))) or 0
+    newest = next(t for t in newest_first if t - newest_first[-1] <= (days or usual) * _DAY)
     length = (days or usual) * _DAY
     if days is None and newest - oldest < 1.5 * length:
         length = (newest - oldest) / (1 + _REFERENCE_WINDOWS)
@@ -130,7 +136,7 @@ def _windows(connection: Connection, days: float | None, usual: float) -> tuple[
         select(*decisions.c["case_pk", "pattern", "moment", "verdict", "decided_by", "group_key"])
         .add_columns(patterns.c.title)
         .join(patterns, patterns.c.key == decisions.c.pattern)
-        .where(moment >= end - _REFERENCE_WINDOWS * length)
+        .where(moment.between(end - _REFERENCE_WINDOWS * length, newest))
         .order_by(decisions.c.case_pk)
     )
     return list(connection.execute(query)), start
@@ -240,19 +246,23 @@ def _stale_rules(connection: Connection, rows: Sequence[Row], recent: list[bool]
 
 
 def _errors_today(
-    connection: Connection, today: Sequence[Row]
+    connection: Connection, config: Config, today: Sequence[Row]
 ) -> tuple[list[ErrorToday], set[str]]:
-    """Also the titles that any spot check has had."""
+    """Also the titles that any check has had."""
+    wrong: dict[tuple[str, str], dict[int, bool]] = defaultdict(dict)
+    for source, verdict, pks, errors in standing_replays(connection, config, "cases", "errors"):
+        wrong[source, verdict] |= dict.fromkeys(pks, False) | {pks[n]: True for n in errors}
+    for pk, source, verdict, missed, *_ in blind_checks(connection, config):
+        wrong[source, verdict][pk] = missed
+    query = select(*decisions.c["case_pk", "pattern"], patterns.c.title).join_from(
+        decisions, patterns, patterns.c.key == decisions.c.pattern
+    )
     checks = defaultdict(list)
-    for row in connection.execute(
-        select(*decisions.c["case_pk", "pattern", "verdict"], patterns.c.title)
-        .add_columns(*labels.c["machine_source", "machine_verdict"])
-        .select_from(labels)
-        .join(decisions, decisions.c.case_pk == labels.c.case_pk)
-        .join(patterns, patterns.c.key == decisions.c.pattern)
-        .where(labels.c.spot_check, labels.c.panel == load_state(connection).panel, LABEL_STANDS)
-    ):
-        checks[row.machine_source, row.machine_verdict].append(row)
+    for key, theirs in wrong.items():
+        checks[key] += rows_of(
+            connection,
+            query.where(among(decisions.c.case_pk, theirs)).order_by(decisions.c.case_pk),
+        )
     decided = defaultdict(list)
     for row in today:
         if row.decided_by not in (None, "analyst"):
@@ -263,8 +273,11 @@ def _errors_today(
             found.append(ErrorToday(source, verdict, len(rows), 0, 0, None, 0, 1))
             continue
         sample = _terms(connection, rows[:: len(rows) // _SAMPLED_TODAY + 1])
+        checked = checked[:: len(checked) // _SAMPLED_TODAY + 1]
         weights = drift.importance(_terms(connection, checked), sample)
-        error = float(np.average([row.verdict != verdict for row in checked], weights=weights))
+        error = float(
+            np.average([wrong[source, verdict][row.case_pk] for row in checked], weights=weights)
+        )
         size = float(weights.sum() ** 2 / np.square(weights).sum())
         low = float(betaincinv(error * size, size * (1 - error) + 1, 0.05)) if error else 0
         high = error_bound(error * size, size)

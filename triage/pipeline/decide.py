@@ -10,12 +10,13 @@ from sqlalchemy import Connection
 from triage.domain.config import Config
 from triage.domain.decision import Standing
 from triage.domain.outcome import Code, Outcome
-from triage.domain.policy import decide, spot_check_rate
+from triage.domain.policy import decide
 from triage.pipeline.escalating import record_escalations
 from triage.pipeline.gather import Gathered
 from triage.pipeline.precedents import PrecedentCache
 from triage.pipeline.rules_in_force import RulesInForce
-from triage.pipeline.spot_checks import draw
+from triage.pipeline.spot_checks import Undrawn, draw_as_decided
+from triage.pipeline.trust import task_panel
 from triage.store import Row, count_up, update_each
 from triage.store.tables import decisions
 
@@ -47,15 +48,17 @@ def decide_cases(
     found = Gathered(connection, config, rules, case_pks)
     rows, standards = found.rows, found.standards
     outcomes = {pk: decide(found.evidence[pk], standards) for pk in rows}
-    panels = {pk: _panel(found, rows[pk], outcome) for pk, outcome in outcomes.items()}
+    of_task = task_panel(config.task)
+    panels = {pk: _panel(found, rows[pk], outcome, of_task) for pk, outcome in outcomes.items()}
     candidates = [
-        row
+        Undrawn(pk, row.day, row.ticket, outcome.decided_by, outcome.verdict or "", panel)
         for pk, row in rows.items()
-        if panels[pk] and panels[pk] == found.state.panel and not row.drawn
-        if row.ticket < spot_check_rate(outcomes[pk].decided_by, standards)
+        if row.ticket < config.memory.spot_check_rate and not row.drawn
+        if (panel := panels[pk]) and panel in (found.state.panel, of_task)
+        if (outcome := outcomes[pk]).decided_by
     ]
-    for pk in draw(connection, config.memory.spot_checks_per_day, candidates):
-        found.evidence[pk].ticket = rows[pk].ticket
+    for pk in draw_as_decided(connection, config, standards.trusted, candidates):
+        found.evidence[pk].drawn = True
         outcomes[pk] = decide(found.evidence[pk], standards)
     record_escalations(connection, config, rules, cache, found, outcomes)
     _store(
@@ -63,12 +66,12 @@ def decide_cases(
     )
 
 
-def _panel(found: Gathered, row: Row, outcome: Outcome) -> str | None:
+def _panel(found: Gathered, row: Row, outcome: Outcome, of_task: str) -> str | None:
     """The task and committee whose trust a machine's decision bears on."""
     if outcome.decided_by in (None, "analyst"):
         return None
     if outcome.decided_by == "precedent":
-        return found.state.panel
+        return of_task
     return str(found.rounds[row.group_key].first.ballots[0].panel)
 
 

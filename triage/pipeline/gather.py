@@ -70,7 +70,7 @@ class Gathered:
             config.task.verdicts,
             (state.calibration or {}).get("labels_needed", Standards.labels_needed),
             set(map(tuple, state.trusted or ())),
-            config.memory.spot_check_rate,
+            config.memory.spot_check_rate > 0,
         )
         self.rows: dict[int, Row] = {
             row.case_pk: row
@@ -101,7 +101,7 @@ class Gathered:
         for row in self._open:
             found[row.case_pk] = evidence = Evidence(**shared[row.group_key])
             evidence.escalated_as = row.escalated_as
-            evidence.ticket = row.ticket if row.drawn else None
+            evidence.drawn = row.drawn is not None
             evidence.came_later = row.added > evidence.recalled.since
             if evidence.can_revote and evidence.votes.asked:
                 opened = self.rounds[row.group_key].first.ballots[0].opened_at.timestamp()
@@ -270,7 +270,7 @@ class Gathered:
         titles = dict(rows_of(self._connection, query))
         for row in self._open:
             self.evidence[row.case_pk].drifted = doubt.suspends(
-                trusted, titles[row.pattern], row.moment or 0
+                trusted, titles[row.pattern], row.moment or 0, row.added
             )
 
 

@@ -45,6 +45,8 @@ def mark_impact(
         # Those that waited for lack of labels now have fewer twins.
         mark_cases(connection, Step.DECIDE, decisions.c.ask)
     _note_step(connection, rules, changes)
+    if subjects.keys() & {"cases", "votes"}:
+        set_state(connection, draws_due=True)
     added = subjects["cases"]
     for first, last in zip(added[::2], added[1::2], strict=True):
         unfiled = func.length(decisions.c.pattern).is_(None)
@@ -58,6 +60,8 @@ def mark_impact(
     mark_cases_by(connection, Step.DECIDE, "case_pk", subjects["actions"], Priority.ACTED_ON)
     mark_cases_by(connection, Step.DECIDE, "group_key", subjects["opinions"])
     mark_cases_by(connection, Step.DECIDE, "pattern", subjects["novelties"])
+    if "replays" in subjects:
+        review_trust(connection, config)
     if subjects["withdrawals"] or subjects["rules"] or "model" in subjects:
         drop_groundless(connection, rules, config.task.dismissal)
 

@@ -15,7 +15,8 @@ from triage.store import Row, among, chunks, insert, rows_of, upsert
 from triage.store.backlog import Priority, Step, mark_cases_by
 from triage.store.changes import record_change
 from triage.store.labels import label_histories
-from triage.store.tables import decisions, labels, repeated_labels
+from triage.store.shown import ANYONE, shown_to
+from triage.store.tables import decisions, draws, labels, repeated_labels
 
 
 def record_labels(
@@ -37,7 +38,12 @@ def record_labels(
 
 def _read(pipeline: Pipeline, connection: Connection, case_pks: list[int]) -> dict[int, Row]:
     """The cases' decisions. Those without a pattern get one, as their related alerts are stored."""
-    query = select(decisions).where(among(decisions.c.case_pk, case_pks))
+    drawn = (draws.c[name].label(f"drawn_{name}") for name in ("source", "verdict", "panel"))
+    query = (
+        select(decisions, *drawn)
+        .outerjoin(draws, draws.c.case_pk == decisions.c.case_pk)
+        .where(among(decisions.c.case_pk, case_pks))
+    )
     rows = rows_of(connection, query)
     if unread := [row.case_pk for row in rows if row.pattern is None]:
         mark_cases_by(connection, Step.PATTERN, "case_pk", unread, Priority.ACTED_ON)
@@ -56,6 +62,7 @@ def _rows(
 ) -> list[StoredLabel]:
     histories = label_histories(connection, before)
     related = related_to(connection, list(before.values()), window)
+    shown = shown_to(connection, before)
     rows: list[StoredLabel] = []
     repeats = []
     for label in new:
@@ -71,7 +78,7 @@ def _rows(
             "settles": bool(was and in_sight and was.status == "review"),
             "related": kinds_of(related[label.case_pk]),
             "given_at": datetime.now(UTC),
-            **_machine_decision(was),
+            **_machine_decision(was, shown[label.case_pk].isdisjoint((label.analyst, ANYONE))),
         }
         del row["saw"]
         own = standing(history).get(row["analyst"])
@@ -87,12 +94,14 @@ def _rows(
     return rows
 
 
-def _machine_decision(was: Row | None) -> dict[str, Any]:
+def _machine_decision(was: Row | None, blind: bool) -> dict[str, Any]:
     if was is None or was.panel is None:
         return {"spot_check": False, "machine_source": None, "machine_verdict": None, "panel": None}
+    # A check is of what was drawn, though a precedent may have decided the case since.
+    checked = was.lane == "spot-check" and was.drawn_source
     return {
-        "spot_check": was.lane == "spot-check",
-        "machine_source": was.decided_by,
-        "machine_verdict": was.verdict,
-        "panel": was.panel,
+        "spot_check": was.lane == "spot-check" and blind,
+        "machine_source": was.drawn_source if checked else was.decided_by,
+        "machine_verdict": was.drawn_verdict if checked else was.verdict,
+        "panel": was.drawn_panel if checked else was.panel,
     }

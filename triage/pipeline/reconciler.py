@@ -16,8 +16,9 @@ from triage.pipeline.recall import recall_patterns, review_calibration, take_up_
 from triage.pipeline.related import review_ubiquity
 from triage.pipeline.rules_in_force import RulesInForce
 from triage.pipeline.settings import stored_settings
+from triage.pipeline.spot_checks import draw_for_trust
 from triage.pipeline.trust import review_trust
-from triage.store import among
+from triage.store import among, load_state
 from triage.store.backlog import Priority, Step, mark_patterns
 from triage.store.changes import any_change, take_changes
 from triage.store.tables import decisions, due_cases, due_patterns, labels, recalls
@@ -51,8 +52,10 @@ class Reconciler:
 
     @staticmethod
     def has_work(connection: Connection) -> bool:
-        return any_change(connection) or any(
-            connection.execute(query).first() for query in (_NEXT_CASES, _NEXT_PATTERNS)
+        return (
+            any_change(connection)
+            or bool(load_state(connection).draws_due)
+            or any(connection.execute(query).first() for query in (_NEXT_CASES, _NEXT_PATTERNS))
         )
 
     def work(self, connection: Connection, until: Priority, limit: float) -> int:
@@ -74,6 +77,8 @@ class Reconciler:
                 done += len(keys)
             elif priority <= until:
                 done += self._advance(connection, config, rules, priority, step)
+            elif until == Priority.REST and load_state(connection).draws_due:
+                draw_for_trust(connection, config)
             else:
                 break
         return done

@@ -1,24 +1,50 @@
-"""What each source of decisions has earned from spot checks, verdict by verdict."""
+"""What each source of decisions has earned from blind checks, verdict by verdict."""
 
+import math
 import time
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
+from triage.committee.identity import recorded_panel
 from triage.domain.config import Config
-from triage.domain.trust import Doubt, Trust, error_bound
-from triage.store import load_state, rows_of, set_state
+from triage.domain.task import Task
+from triage.domain.track_record import TrackRecord
+from triage.domain.trust import Doubt, Trust
+from triage.store import Row, load_state, rows_of, set_state
 from triage.store.backlog import Step, mark_cases
 from triage.store.changes import record_change
-from triage.store.tables import LABEL_STANDS, decisions, labels
+from triage.store.decisions import census
+from triage.store.tables import decisions, draws, imports, labels, replays
+
+Source = tuple[str, str]
+"""What decided, and its verdict."""
+# Settling a dismissal lets the alert be closed. Settling an attack saves far less work.
+_ESCALATION_WORTH = 0.05
+
+
+def task_panel(task: Task) -> str:
+    """Precedents ask no committee, so their trust outlasts a change of it."""
+    return recorded_panel(task, ())
+
+
+def current_panel(
+    connection: Connection, config: Config, panel: ColumnElement[str]
+) -> ColumnElement[bool]:
+    return panel.in_([load_state(connection).panel or "", task_panel(config.task)])
 
 
 def set_doubt(connection: Connection, doubt: Doubt, keep_others: bool) -> None:
     old = Doubt(**load_state(connection).doubt or {})
-    if keep_others and (old.sources or old.titles):
+    stands = bool(old.sources or old.titles)
+    if keep_others and stands:
         sources, titles = {*old.sources, *doubt.sources}, {*old.titles, *doubt.titles}
         doubt = Doubt(min(old.since, doubt.since), sorted(sources), sorted(titles))
-    if doubt != old and any(d.sources or d.titles for d in (old, doubt)):
+    doubt = replace(doubt, raised_at=(stands and old.raised_at) or time.time())
+    if doubt != old and (stands or doubt.sources or doubt.titles):
         set_state(connection, doubt=vars(doubt))
         record_change(connection, "trust")
 
@@ -30,36 +56,119 @@ def use_panel(connection: Connection, panel: str) -> None:
         record_change(connection, "trust")
 
 
+def blind_checks(connection: Connection, config: Config) -> list[Row]:
+    """Oldest first. A case's first answer is its check, even if that was then undone."""
+    earlier = labels.alias()
+    answered = select(earlier.c.pk).where(
+        earlier.c.case_pk == labels.c.case_pk, earlier.c.pk < labels.c.pk
+    )
+    said, truth = labels.c.machine_verdict, decisions.c.labelled_as
+    wrong = (labels.c.verdict != said) | (func.coalesce(truth, said) != said)
+    query = (
+        select(
+            labels.c.case_pk,
+            labels.c.machine_source,
+            said,
+            wrong.label("wrong"),
+            draws.c.weight,
+            labels.c.given_at,
+        )
+        .join_from(draws, labels, labels.c.case_pk == draws.c.case_pk)
+        .join(decisions, decisions.c.case_pk == draws.c.case_pk)
+        .where(labels.c.spot_check, current_panel(connection, config, labels.c.panel))
+        .where(~answered.exists(), wrong | truth.is_not(None))
+    )
+    return list(rows_of(connection, query.order_by(labels.c.pk)))
+
+
+def standing_replays(connection: Connection, config: Config, *columns: str) -> list[Row]:
+    query = select(*replays.c[("source", "verdict", *columns)]).join(
+        imports, imports.c.number == replays.c.origin
+    )
+    query = query.where(
+        imports.c.undone_by.is_(None), current_panel(connection, config, replays.c.panel)
+    )
+    return list(rows_of(connection, query.order_by(replays.c.pk)))
+
+
+def _limit(config: Config, verdict: str) -> float:
+    memory = config.memory
+    return memory.max_missed if verdict == config.task.dismissal else memory.max_error
+
+
 def measure_trust(connection: Connection, config: Config) -> list[Trust]:
-    facts = (
-        *labels.c["machine_source", "machine_verdict", "spot_check"],
-        *decisions.c["verdict", "status"],
-    )
-    rows = rows_of(
-        connection,
-        select(*facts, func.count())
-        .join(decisions, decisions.c.case_pk == labels.c.case_pk)
-        .where(labels.c.panel == load_state(connection).panel, LABEL_STANDS)
-        .group_by(*facts),
-    )
+    """A history comes before any spot check, whenever it was replayed."""
+    records: dict[Source, TrackRecord] = {}
+    replayed: Counter[Source] = Counter()
     dismissal = config.task.dismissal
-    checks: Counter[tuple[str, str]] = Counter()
-    errors: Counter[tuple[str, str]] = Counter()
-    caught_an_attack = set()
-    for source, said, random, truth, status, count in rows:
-        if said != dismissal and truth != dismissal:
-            caught_an_attack.add(source)
-        if random:
-            checks[source, said] += count
-            errors[source, said] += count if truth != said or status != "settled" else 0
-    result = []
-    for (source, verdict), count in sorted(checks.items()):
-        dismissing = verdict == dismissal
-        limit = config.memory.max_missed if dismissing else config.memory.max_error
-        bound = error_bound(errors[source, verdict], count)
-        trusted = bound < limit and (not dismissing or source in caught_an_attack)
-        result.append(Trust(source, verdict, count, errors[source, verdict], bound, limit, trusted))
-    return result
+
+    def record(source: str, verdict: str) -> TrackRecord:
+        return records.setdefault((source, verdict), TrackRecord(_limit(config, verdict)))
+
+    for source, verdict, checks, errors in standing_replays(connection, config, "checks", "errors"):
+        replayed[source, verdict] += checks
+        for before, place in pairwise([-1, *errors, checks]):
+            record(source, verdict).add(False, count=place - before - 1)
+            record(source, verdict).add(True, count=int(place < checks))
+    for _, source, verdict, wrong, weight, _ in blind_checks(connection, config):
+        record(source, verdict).add(bool(wrong), weight or 1 / (config.memory.spot_check_rate or 1))
+    caught = {
+        s for (s, verdict), r in records.items() if verdict != dismissal and r.errors < r.checks
+    }
+    if {source for source, _ in records} - caught:
+        caught |= _seen_to_catch(connection, config)
+    found = []
+    for (source, verdict), r in sorted(records.items()):
+        trusted = (bound := r.bound) < r.limit and (verdict != dismissal or source in caught)
+        earned = (trusted, replayed[source, verdict], r.checks_needed)
+        found.append(Trust(source, verdict, r.checks, r.errors, bound, r.limit, *earned))
+    return found
+
+
+def _seen_to_catch(connection: Connection, config: Config) -> set[str]:
+    """The sources that called something an attack, which an analyst confirmed."""
+    dismissal = config.task.dismissal
+    query = select(labels.c.machine_source).join(decisions, decisions.c.label_pk == labels.c.pk)
+    query = query.where(labels.c.machine_verdict != dismissal, decisions.c.labelled_as != dismissal)
+    return set(
+        connection.scalars(
+            query.where(current_panel(connection, config, labels.c.panel)).distinct()
+        )
+    )
+
+
+def earners(
+    config: Config, records: Sequence[Trust], volumes: Mapping[Source, int]
+) -> dict[Source, int | None]:
+    """The untrusted sources with the checks that each needs: most cases for a check first."""
+    known = {(record.source, record.verdict): record for record in records}
+    needs = {
+        source: known[source].checks_needed
+        if source in known
+        else TrackRecord(_limit(config, source[1])).checks_needed
+        for source in volumes
+        if source not in known or not known[source].trusted
+    }
+
+    def worth(source: Source) -> float:
+        value = volumes[source] * (1 if source[1] == config.task.dismissal else _ESCALATION_WORTH)
+        return 0 if (needed := needs[source]) is None else value / max(needed, 1)
+
+    return {source: needs[source] for source in sorted(needs, key=lambda s: (-worth(s), s))}
+
+
+def trust_outlook(connection: Connection, config: Config) -> list[Trust]:
+    """With the days that each source still needs."""
+    records, decided = measure_trust(connection, config), census(connection).decided
+    volumes = {(r.source, r.verdict): decided[r.source, r.verdict] for r in records}
+    # One check a day goes to an attack.
+    per_day = max(config.memory.spot_checks_per_day - 1, 1)
+    running = config.memory.spot_checks_per_day and config.memory.spot_check_rate
+    ahead, days = 0, dict[Source, int | None]()
+    for source, needed in earners(config, records, volumes).items():
+        ahead += needed or 0
+        days[source] = math.ceil(ahead / per_day) if running and needed is not None else None
+    return [replace(r, days_needed=days.get((r.source, r.verdict), 0)) for r in records]
 
 
 def review_trust(connection: Connection, config: Config) -> None:

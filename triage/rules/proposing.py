@@ -22,7 +22,7 @@ from triage.store.rules import current_rules
 from triage.store.tables import decisions
 
 _MAX_UNLABELLED, _NAMED = 5000, 20
-_BY_CHANCE, _LARGE = 1.0, 40
+_BY_CHANCE, _LARGE = 2.0, 40
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,12 @@ def _conditions(
             return
         agreeing, tests = bits_of(rows, size), search(dismissing := verdict == task.dismissal)
         covered = [row for row in rows if verdict in map(ruled.get, labelled[row].rules)]
+        # A dismissal must beat the usual share of its verdict. An escalation, only a coin.
+        share = len(rows) / size if dismissing else min(len(rows) / size, 0.5)
         for found in tests.cover(agreeing, bits_of(covered, size), limit, cost):
             support, errors = int(count(found.bits & agreeing)), int(count(found.bits & ~agreeing))
             vague = dismissing and all(test.form == Form.THRESHOLD for test in found.tests)
-            if not vague and tests.by_chance(found, support, errors, len(rows) / size) < _BY_CHANCE:
+            if not vague and tests.by_chance(found, support, errors, share) < _BY_CHANCE:
                 yield found.when, support, errors
 
     found = {verdict: list(explain(verdict, SLIP)) for verdict in task.verdicts}

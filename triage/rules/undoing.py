@@ -41,6 +41,7 @@ def undo_import(connection: Connection, number: int, analyst: str) -> Imported:
     connection.execute(held_labels.delete().where(held_labels.c.origin == number))
     withdrawn = before - set(rows_of(connection, theirs))
     record_change(connection, "withdrawals", {case_pk for _, case_pk in withdrawn})
+    record_change(connection, "replays")
     rules = [
         Saved(append(connection, replace(rule, author=analyst)), True)
         for rule in list(_rules_without(connection, number))

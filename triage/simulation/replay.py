@@ -1,37 +1,32 @@
-"""The two protocols. Both act only through `Workspace`, which learns a truth only as a label."""
+"""The protocols. They act only through `Workspace`, which learns a truth only as a label."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import closing
-from datetime import datetime, timedelta
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from triage.cases.reading import Incoming, Reader
+from triage.cases.reading import Incoming
 from triage.cases.records import Input, Rejection, name_of, read_records
-from triage.domain.decision import Decision
+from triage.committee.runner import Work
 from triage.domain.errors import InputError, TriageError
 from triage.domain.fields import ID_NAMES, text_of
 from triage.domain.outcome import Code
-from triage.domain.progress import Progress
 from triage.review.queue import QueueItem
-from triage.rules.feedback_rows import read_truth
 from triage.simulation.baselines import StreamCurve, repeat_baselines, review_baselines
+from triage.simulation.history import name_in_history, read_history
 from triage.simulation.results import OURS, Point, Simulation, score
-from triage.store import chunks
+from triage.simulation.stream import ANALYST, Decide, Stream, replayed
 from triage.workspace import RunResult, Workspace
 
-_ANALYST = "simulated analyst"
 LABELS_AT_ONCE = 4
-_ARRIVALS = 250
-
-_Decide = Callable[[list[Incoming]], None]
 
 
 def simulate(
     home: Workspace,
     cases: Input,
-    truth: Input,
+    truth: Input | None = None,
     *,
     budget: int | None = None,
     votes: Input | None = None,
@@ -39,39 +34,57 @@ def simulate(
     embedded: bool = False,
     worked_queue: bool = False,
 ) -> Simulation:
-    """Spend a `budget` of labels on the queue, or work it until it is empty, or replay a stream."""
+    """Spend a `budget` of labels on the queue, or work it until it is empty, or replay a stream.
+
+    Without a `truth`, the cases' own dispositions are that.
+    """
     live = live or embedded
     if votes is not None and live:
         raise InputError("Give either --votes or --live.")
     if (budget is not None or worked_queue) and votes is None and not live:
         raise InputError("A queue needs votes: recorded ones (--votes FILE), or new ones (--live).")
-    incoming = list(Reader(home.config).read_all(cases))
-    answers = read_truth(truth, home.config.task)
-    if unknown := [item.case.id for item in incoming if item.case.id not in answers]:
-        raise InputError(f"{name_of(truth)}: no verdict for the case {unknown[0]!r}")
-    recorded = _by_case(votes) if votes is not None else {}
+    history = read_history(home.config, [cases], truth)
+    queued = budget is not None or worked_queue
+    incoming = history.in_file if queued else history.cases
+    if truth is None:
+        incoming = [item for item in incoming if name_in_history(item) in history.truth]
+    if unknown := [i.case.id for i in incoming if name_in_history(i) not in history.truth]:
+        raise InputError(f"{name_of(truth or cases)}: no verdict for the case {unknown[0]!r}")
+    answers = {item.case.id: history.truth[name_in_history(item)] for item in incoming}
+    recorded = votes_by_case(votes) if votes is not None else {}
     if votes is not None and not any(item.case.id in recorded for item in incoming):
         raise InputError(f"{name_of(votes)}: no vote names one of these cases")
+    work = Work()
     with TemporaryDirectory() as folder, closing(Workspace(folder, trial_of=home)) as scratch:
 
         def decide(arrivals: list[Incoming]) -> None:
             scratch.store(arrivals)
             if live:
-                _check(scratch.run(embedded=embedded))
+                check_run(run := scratch.run(embedded=embedded))
+                work.calls += run.work.calls
+                work.spend(run.work.cost)
             elif theirs := [vote for item in arrivals for vote in recorded.get(item.case.id, ())]:
-                _check(scratch.run(votes=theirs))
+                check_run(scratch.run(votes=theirs))
             elif recorded:
                 scratch.learn()
             else:
                 scratch.recall()
 
-        if budget is None and not worked_queue:
-            return _stream(scratch, decide, incoming, answers, home.pipeline.progress)
+        if not queued:
+            (stream := Stream(scratch, history.truth)).play(
+                incoming, decide, home.pipeline.progress
+            )
+            return replace(_of_stream(scratch, stream, answers), work=work)
         scratch.pipeline.progress = home.pipeline.progress
-        return _queue(scratch, decide, incoming, answers, budget)
+        result = _queue(scratch, decide, incoming, answers, budget)
+        outcomes = [
+            replayed(d, history.truth, d.decided_by not in (None, "analyst"))
+            for d in scratch.decisions()
+        ]
+        return replace(result, replayed=outcomes, work=work)
 
 
-def _by_case(votes: Input) -> dict[str, list[dict[str, Any]]]:
+def votes_by_case(votes: Input) -> dict[str, list[dict[str, Any]]]:
     found = defaultdict(list)
     for record in read_records(votes):
         if isinstance(record, Rejection):
@@ -80,7 +93,7 @@ def _by_case(votes: Input) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _check(result: RunResult) -> None:
+def check_run(result: RunResult) -> None:
     for member, why in result.work.stopped.items():
         raise TriageError(f"{member}: {why}")
     for rejection in result.recorded.rejections if result.recorded else ():
@@ -89,7 +102,7 @@ def _check(result: RunResult) -> None:
 
 def _queue(
     scratch: Workspace,
-    decide: _Decide,
+    decide: Decide,
     incoming: list[Incoming],
     truth: Mapping[str, str],
     budget: int | None,
@@ -115,7 +128,7 @@ def _queue(
     curve, spent = [measure(0)], 0
     while items := next_items(spent):
         for item in items:
-            scratch.label(item.ref, truth[item.id], analyst=_ANALYST, learn=False)
+            scratch.label(item.ref, truth[item.id], analyst=ANALYST, learn=False)
         decide([])
         curve.append(measure(spent := spent + len(items)))
         scratch.pipeline.progress("Labelling", spent, budget)
@@ -132,53 +145,14 @@ def _queue(
     return _result("budget", totals.cases, {OURS: curve, **baselines}, details)
 
 
-def _stream(
-    scratch: Workspace,
-    decide: _Decide,
-    incoming: list[Incoming],
-    truth: Mapping[str, str],
-    progress: Progress,
-) -> Simulation:
-    """Cases are stored in batches, but each is scored on the labels of earlier cases only.
-
-    A dismissal that a later alert reopens is scored once the time for related alerts has passed.
-    """
-    if all(item.case.time for item in incoming):
-        incoming.sort(key=lambda item: item.case.time.timestamp() if item.case.time else 0)
-    verdicts = scratch.config.task.verdicts
-    curve, passed, asked = StreamCurve(truth, verdicts), 0, Counter[str]()
-    reopened: deque[Decision] = deque()
-    window = timedelta(seconds=scratch.config.memory.window)
-
-    def settle(decision: Decision) -> bool:
-        """Score it, or have the analyst label it. True if that changed memory."""
-        if decision.status not in ("pending", "review"):
-            curve.decided(decision.id, decision.verdict)
-            return False
-        scratch.label(decision.ref, truth[decision.id], analyst=_ANALYST, learn=False)
-        asked[decision.code] += 1
-        curve.asked()
-        return True
-
-    def due(now: datetime | None) -> bool:
-        return bool(reopened and now and reopened[0].time and reopened[0].time + window < now)
-
-    for arrivals in chunks(incoming, _ARRIVALS):
-        decide(arrivals)
-        stored = passed + len(arrivals)
-        while passed < stored:
-            for decision in scratch.decisions(after=passed):
-                if due(decision.time):
-                    settle(scratch.decision(reopened.popleft().ref))
-                    break
-                passed = decision.serial
-                if decision.code == Code.LATER_ALERT:
-                    reopened.append(decision)
-                elif settle(decision):
-                    break
-        progress("Replaying", passed, len(incoming))
-    for decision in reopened:
-        settle(scratch.decision(decision.ref))
+def _of_stream(scratch: Workspace, stream: Stream, truth: Mapping[str, str]) -> Simulation:
+    verdicts, asked = scratch.config.task.verdicts, stream.asked
+    curve = StreamCurve(truth, verdicts)
+    for case in stream.cases.values():
+        if case.verdict:
+            curve.decided(case.id, case.verdict)
+        else:
+            curve.asked()
     totals = scratch.totals()
     details = {
         "spot_checks": asked[Code.SPOT_CHECK],
@@ -186,9 +160,8 @@ def _stream(
         "reopened": totals.by_status["pending"] + totals.by_status["review"],
     }
     curves = {OURS: curve.points, **repeat_baselines(scratch.database, truth, verdicts)}
-    return _result(
-        "stream", totals.cases, {name: _corners(c) for name, c in curves.items()}, details
-    )
+    result = _result("stream", totals.cases, {n: _corners(c) for n, c in curves.items()}, details)
+    return replace(result, replayed=list(stream.cases.values()))
 
 
 def _corners(points: list[Point]) -> list[Point]:

@@ -1,5 +1,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from triage.committee.runner import Work
 
 OURS = "Grayzone"
 
@@ -12,6 +16,18 @@ class Point:
     """The errors that gave a less serious verdict than the truth."""
 
 
+class Replayed(NamedTuple):
+    """What became of one case. Without a `verdict`, it went to an analyst."""
+
+    ref: str
+    id: str
+    title: str
+    time: datetime | None
+    truth: str | None
+    verdict: str | None = None
+    source: str | None = None
+
+
 @dataclass(frozen=True)
 class Simulation:
     protocol: str
@@ -22,6 +38,9 @@ class Simulation:
     curves: dict[str, list[Point]]
     """Errors against labels spent, for Grayzone and each baseline."""
     details: dict[str, int] = field(default_factory=dict)
+    replayed: Sequence[Replayed] = ()
+    work: Work | None = None
+    """What a live committee did."""
 
 
 def score(

@@ -22,6 +22,7 @@ Sort = Literal[
     "opinions",  # Group keys.
     "novelties",  # Pattern keys.
     "trust",  # No subjects, as for the rest.
+    "replays",
     "model",
     "settings",
     "reading",

@@ -255,6 +255,34 @@ class DrawRow(_Row, table=True):
 
     case_pk: int = Field(primary_key=True, foreign_key="cases.pk", sa_type=BIG)
     day: str = Field(index=True)
+    source: str | None = Field(description="what had decided it when it was drawn")
+    verdict: str | None
+    panel: str | None
+    weight: float | None = Field(description="how many decisions it stands for")
+
+
+class ShownVerdict(_Row, table=True):
+    """Someone has seen a spot check among the escalations, so their label is not blind."""
+
+    __tablename__ = "shown_verdicts"
+
+    case_pk: int = Field(primary_key=True, sa_type=BIG)
+    person: str = Field(primary_key=True, description="empty if it may have been anyone")
+
+
+class ReplayRow(_Row, table=True):
+    """One source's decisions on a labelled history, each made without the case's label."""
+
+    __tablename__ = "replays"
+
+    pk: int = Field(primary_key=True, sa_type=BIG)
+    origin: int = Field(description="the import that holds the history's labels")
+    source: str
+    verdict: str
+    panel: str
+    checks: int
+    errors: list[int] = Field(sa_type=JSON, description="their places among the checks")
+    cases: list[int] = Field(sa_type=JSON, description="in order of time")
 
 
 class EscalationRow(_Row, table=True):
@@ -332,6 +360,8 @@ class StateRow(_Row, table=True):
         sa_type=JSON_OR_NULL, description="how far those stored before migration 0002 reach"
     )
     drift_watched: str | None
+    draws_due: bool | None
+    drawn_through: int | None = Field(sa_type=BIG, description="the newest case at the last draw")
     last_run: dict[str, Any] | None = Field(sa_type=JSON_OR_NULL)
     queue_swept: str | None
     queue_swept_at: float | None

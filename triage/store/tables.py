@@ -55,6 +55,7 @@ list_versions, audit_events, base_rules = map(
     _table, ["list_versions", "audit_events", "base_rules"]
 )
 destinations, deliveries = map(_table, ["destinations", "deliveries"])
+replays, shown_verdicts = map(_table, ["replays", "shown_verdicts"])
 
 # What follows is derived. It is never loaded as objects, and plain tables are quicker to import.
 patterns = _table(

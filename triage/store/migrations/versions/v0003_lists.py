@@ -26,10 +26,34 @@ def upgrade() -> None:
     )
     _create("repeated_labels", {"label_pk": BIG, "origin": WHOLE}, {})
     _create("repeated_rules", {"rule_id": WHOLE, "version": WHOLE, "origin": WHOLE}, {})
+    for name, sort in {
+        "source": TEXT,
+        "verdict": TEXT,
+        "panel": TEXT,
+        "weight": sa.Float(),
+    }.items():
+        op.add_column("draws", sa.Column(name, sort))
+    op.add_column("state", sa.Column("draws_due", sa.Boolean()))
+    op.add_column("state", sa.Column("drawn_through", BIG))
+    _create("shown_verdicts", {"case_pk": BIG, "person": TEXT}, {})
+    op.create_table(
+        "replays",
+        sa.Column("pk", BIG, primary_key=True),
+        *(sa.Column(name, WHOLE, nullable=False) for name in ("origin", "checks")),
+        *(sa.Column(name, TEXT, nullable=False) for name in ("source", "verdict", "panel")),
+        *(sa.Column(name, sa.JSON(), nullable=False) for name in ("errors", "cases")),
+    )
+    # Every answered check needs its draw.
+    op.execute(
+        "INSERT INTO draws (case_pk, day) SELECT case_pk, day FROM decisions WHERE case_pk IN "
+        "(SELECT case_pk FROM labels WHERE spot_check) AND case_pk NOT IN (SELECT case_pk FROM draws)"
+    )
     # Dismissing rules now need every item of a list to match, so their cases are matched anew.
     numbers = op.get_bind().scalars(sa.text("SELECT DISTINCT id FROM rule_versions")).all()
     changes = sa.table("changes", sa.column("sort"), sa.column("subjects", sa.JSON()))
     op.bulk_insert(changes, [{"sort": "rules", "subjects": [number]} for number in numbers])
+    if op.get_bind().scalar(sa.text("SELECT count(*) FROM draws")):
+        op.bulk_insert(changes, [{"sort": "trust", "subjects": []}])
 
 
 def _create(name: str, key: dict[str, Any], others: dict[str, Any]) -> None:

@@ -1,0 +1,39 @@
+"""Who has been shown a spot check's verdict. An attack cannot wait, so Escalations shows it."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import Connection, select
+
+from triage.domain.fields import storable
+from triage.store.database import Database
+from triage.store.rows import among, rows_of, upsert
+from triage.store.tables import actions, decisions, shown_verdicts
+
+ANYONE = ""
+
+
+def note_escalations_shown(database: Database, person: str = ANYONE) -> None:
+    """It changes no decision, and writes only if a spot check is among them."""
+    known = select(shown_verdicts).where(
+        shown_verdicts.c.case_pk == decisions.c.case_pk, shown_verdicts.c.person == storable(person)
+    )
+    checks = (decisions.c.status == "review") & (decisions.c.lane == "spot-check")
+    with database.reading() as connection:
+        query = select(decisions.c.case_pk).where(checks, decisions.c.escalated, ~known.exists())
+        rows = [{"case_pk": pk, "person": storable(person)} for pk in connection.scalars(query)]
+    if rows:
+        with database.writing() as connection:
+            upsert(connection, shown_verdicts, rows)
+
+
+def shown_to(connection: Connection, case_pks: Collection[int]) -> dict[int, set[str]]:
+    """Whoever acknowledged a case knew it for an attack too."""
+    listed = select(shown_verdicts).where(among(shown_verdicts.c.case_pk, case_pks))
+    acknowledged = select(*actions.c["case_pk", "analyst"]).where(
+        among(actions.c.case_pk, case_pks), actions.c.sort == "acknowledged"
+    )
+    found = defaultdict(set)
+    for pk, person in rows_of(connection, listed.union(acknowledged)):
+        found[pk].add(person)
+    return found
