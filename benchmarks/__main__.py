@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from benchmarks import (
-    bound,
     drift,
     interfaces,
     live,
@@ -17,6 +16,7 @@ from benchmarks import (
     runner,
     scale,
     service,
+    trust,
 )
 
 BENCHMARKS = {
@@ -27,7 +27,10 @@ BENCHMARKS = {
     "half": quality.half_labelled,
     "stream": quality.streams,
     "look-alikes": look_alikes.one_field_changed,
-    "bound": bound.coverage,
+    "bound": trust.every_look,
+    "cold": trust.from_cold,
+    "history": trust.from_history,
+    "onboarding": trust.onboarding_time,
     "embedded": live.embedded_rounds,
     "stopping": runner.early_stopping,
     "replay": scale.replay_speed,

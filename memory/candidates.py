@@ -111,8 +111,8 @@ def _tests(
                 found.append(
                     (Form.UNEQUAL, "!=", value, everyone[~np.isin(everyone, single[value])])
                 )
-    for form, sign, value, rows in found:
-        yield Form.NOISE if noisy else max(form, Form.ID) if is_id else form, sign, value, rows
+    for form, sign, value, passed in found:
+        yield Form.NOISE if noisy else max(form, Form.ID) if is_id else form, sign, value, passed
 
 
 @lru_cache(maxsize=1 << 15)

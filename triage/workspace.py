@@ -22,7 +22,7 @@ from triage.domain.people import acting
 from triage.domain.progress import Progress, silent
 from triage.domain.trust import Trust
 from triage.pipeline.settings import Settings
-from triage.pipeline.trust import measure_trust
+from triage.pipeline.trust import trust_outlook
 from triage.review.escalations import escalated_cases
 from triage.review.queue import QueueItem, Totals, queue, totals
 from triage.review.searching import Filter
@@ -31,6 +31,7 @@ from triage.store.cases import find_case
 from triage.store.changes import reading_current
 from triage.store.database import configured_url
 from triage.store.decisions import all_decisions, changed_decisions, load_decisions
+from triage.store.shown import note_escalations_shown
 from triage.store.tables import decisions
 
 # The rest is imported when used, so that a command that only lists things starts quickly.
@@ -77,16 +78,18 @@ class Workspace:
         progress: Progress = silent,
         *,
         trial_of: Self | None = None,
+        config: Config | None = None,
         serving: bool = False,
         background: Callable[[], None] | None = None,
     ) -> None:
         """`trial_of` makes a scratch workspace, with the other's settings and cap on calls.
 
+        So does a `config`, with those settings.
         Servers set `serving`, for short transactions. A `background` does the long work.
         """
         self.folder = workspace_folder(folder)
-        path, url = self.folder / FILE_NAME, None if trial_of else configured_url()
-        config = trial_of.config if trial_of else load_config(path)
+        path, url = self.folder / FILE_NAME, None if trial_of or config else configured_url()
+        config = config or (trial_of.config if trial_of else load_config(path))
         self.database = Database(self.folder, url, background is not None, config.task.dismissal)
         self.tokens = Tokens(self.database)
         self._home, self._serving = trial_of or self, serving
@@ -264,7 +267,9 @@ class Workspace:
     def escalations(self, limit: int | None = None) -> list[Decision]:
         """The attacks that nobody has acknowledged, the most severe first."""
         with self._reading() as connection:
-            return escalated_cases(connection, self.config.task, limit)
+            found = escalated_cases(connection, self.config.task, limit)
+        note_escalations_shown(self.database)
+        return found
 
     def acknowledge(self, *ids: str, analyst: str | None = None) -> int:
         """Take cases off Escalations, and return how many were on it."""
@@ -333,7 +338,7 @@ class Workspace:
 
     def trust(self) -> list[Trust]:
         with self._reading() as connection:
-            return measure_trust(connection, self.config)
+            return trust_outlook(connection, self.config)
 
     def novelty(self, cases: Input) -> Novelty:
         """Score cases against the labelled ones, and store nothing."""

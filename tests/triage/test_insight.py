@@ -131,6 +131,15 @@ def test_drift_returns_what_no_spot_check_covers_to_provisional(open_workspace):
     assert {d.status for d in by_committee if d.serial <= 550} == {"settled"}
     (today,) = (e for e in workspace.drift().errors if e.source == "committee")
     assert today.error == 0 and today.effective_checks <= today.checks and today.high > 0
+    # No wrong time ends the doubt, or escapes it.
+    strays = [
+        cases[-1] | {"id": f"stray {year}", "time": f"{year}-12-30", "title": "Crypto miner"}
+        for year in (2036, 2026, 1999)
+    ]
+    workspace.add(strays)
+    workspace.run(votes=votes(strays, "m", "m"))
+    assert workspace.drift().alarm
+    assert "settled" not in {d.status for d in workspace.decisions() if d.title == "Crypto miner"}
 
 
 def zone_of(workspace, labelled):

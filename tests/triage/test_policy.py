@@ -11,7 +11,7 @@ from triage.domain.related import Related
 from triage.domain.vote import Tally
 
 B, S, M = VERDICTS = ("benign", "suspicious", "malicious")
-STANDARDS = Standards(VERDICTS, trusted={("precedent", B), ("committee", B)}, spot_check_rate=0.5)
+STANDARDS = Standards(VERDICTS, trusted={("precedent", B), ("committee", B)}, spot_checks=True)
 AGREE, SPLIT, ATTACK = Tally((B, B, B), 3), Tally((B, B, M), 3), Tally((M, M, M), 3)
 TWINS = Recalled(B, labels=2, twins=(B,), by_twins=True)
 VARIANT = Recalled(labels=2, variant=True)
@@ -30,7 +30,7 @@ ALERT = Related("kind", "after", "Successful login", "user ann")
         (Evidence(recalled=Recalled(M), revision_label=B), "provisional", M, "repeats"),
         (Evidence(recalled=Recalled(M, loosely=True), votes=SPLIT), "review", B, "split"),
         (Evidence(recalled=TWINS), "settled", B, "repeats"),
-        (Evidence(recalled=TWINS, ticket=0.05), "review", B, "spot_check"),
+        (Evidence(recalled=TWINS, drawn=True), "review", B, "spot_check"),
         (Evidence(recalled=TWINS, drifted=[("precedent", B)]), "provisional", B, "drift"),
         (Evidence(recalled=TWINS, revision_label=B), "pending", None, "needs_votes"),
         (Evidence(recalled=TWINS, rules={M}), "pending", None, "needs_votes"),

@@ -21,8 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS = (
-    "demo init doctor add run queue escalations show prompt export label feedback rules lists "
-    "eval simulate trust novelty drift zones ui serve token audit backup prune"
+    "demo init doctor onboard add run queue escalations show prompt export label feedback rules "
+    "lists eval simulate trust novelty drift zones ui serve token audit backup prune"
 )
 for name in _COMMANDS.split():
     app.add_typer(import_module(f"triage.cli.{name}").commands)

@@ -95,5 +95,6 @@ def onboard(
             "yellow",
         )
     say(
-        f"Wrote {page}. `triage feedback undo {done.import_number}` takes back the labels and their trust."
+        f"Wrote {page}. `triage feedback undo {done.import_number}` "
+        "takes back the labels and their trust."
     )

@@ -92,18 +92,25 @@ class TrackRecord:
         return max(whole, weighted, self._recent.error)
 
     @property
+    def is_under_limit(self) -> bool:
+        return self._shows(self._best, 0)
+
+    def _shows(self, best: _Sums, more: int) -> bool:
+        whole = evidence(self.errors, self.checks + more, self.limit)
+        error = self._recent.plus(more, self._weight).error
+        return min(whole, self._evidence(best)) >= _PROOF and error < self.limit
+
+    @property
     def checks_needed(self) -> int | None:
         """More like the last, with no error among them."""
-        if self.bound < self.limit:
+        if self.is_under_limit:
             return 0
         if self.errors > 1 and self.errors > self.limit * max(self.checks, _least(self.limit)):
             return None
 
         def enough(count: int) -> bool:
             recent = self._recent.plus(count, self._weight)
-            shown = max(self._evidence(recent), self._evidence(self._best))
-            whole = evidence(self.errors, self.checks + count, self.limit)
-            return min(shown, whole) >= _PROOF and recent.error < self.limit
+            return self._shows(max(self._best, recent, key=self._evidence), count)
 
         return bisect_left(range(_MOST_CHECKS), True, key=enough)
 

@@ -257,7 +257,7 @@ def _errors_today(
     query = select(*decisions.c["case_pk", "pattern"], patterns.c.title).join_from(
         decisions, patterns, patterns.c.key == decisions.c.pattern
     )
-    checks = defaultdict(list)
+    checks: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for key, theirs in wrong.items():
         checks[key] += rows_of(
             connection,

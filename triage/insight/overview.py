@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 
 from triage.domain.config import Config
 from triage.domain.trust import Trust
-from triage.pipeline.trust import measure_trust
+from triage.pipeline.trust import trust_outlook
 from triage.store import load_state, rows_of
 from triage.store.decisions import census
 from triage.store.tables import ballots, cases, decisions, votes
@@ -42,7 +42,7 @@ def take_overview(connection: Connection, config: Config) -> Overview:
         *_disagreement(connection),
         _payoff(connection),
         _costs(connection),
-        measure_trust(connection, config),
+        trust_outlook(connection, config),
     )
 
 

@@ -101,10 +101,10 @@ def draw_for_trust(connection: Connection, config: Config) -> None:
 
 
 def draw_audit(connection: Connection, config: Config, last_case: int) -> int:
-    """All at once, the checks that would earn the decisions up to that case their trust."""
-    records, before = measure_trust(connection, config), _waiting(connection, config).total()
+    """All at once, the checks that would earn trust up to that case. Returns how many wait."""
+    records = measure_trust(connection, config)
     _fill(connection, config, records, decisions.c.case_pk <= last_case, last_case, None)
-    return _waiting(connection, config).total() - before
+    return _waiting(connection, config).total()
 
 
 def _fill(
@@ -120,12 +120,10 @@ def _fill(
     counted = select(*pair, func.count()).where(theirs, _UNDRAWN).group_by(*pair)
     undrawn = {(source, verdict): n for source, verdict, n in rows_of(connection, counted)}
     waiting, order = _waiting(connection, config), earners(config, records, undrawn)
+    allowance = config.memory.spot_checks_per_day
+    # A last day with fewer checks would weigh each more, and so fall short.
     wanted = {
-        source: (
-            math.ceil(_WATCH_SHARE * config.memory.spot_checks_per_day)
-            if needed is None
-            else max(needed, 1)
-        )
+        source: (max(needed, allowance) if needed else math.ceil(_WATCH_SHARE * allowance))
         - waiting[source]
         for source, needed in order.items()
     }

@@ -119,9 +119,9 @@ def measure_trust(connection: Connection, config: Config) -> list[Trust]:
         caught |= _seen_to_catch(connection, config)
     found = []
     for (source, verdict), r in sorted(records.items()):
-        trusted = (bound := r.bound) < r.limit and (verdict != dismissal or source in caught)
+        trusted = r.is_under_limit and (verdict != dismissal or source in caught)
         earned = (trusted, replayed[source, verdict], r.checks_needed)
-        found.append(Trust(source, verdict, r.checks, r.errors, bound, r.limit, *earned))
+        found.append(Trust(source, verdict, r.checks, r.errors, r.bound, r.limit, *earned))
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import orjson
 
-from triage.domain.decision import Decision
+from triage.domain.decision import Decision, blinded
 from triage.domain.source import SEVERITIES
 from triage.domain.task import Task
 
@@ -32,7 +32,7 @@ def write_decisions(decisions: Iterable[Decision], form: str, task: Task, out: T
 def _write_csv(decisions: Iterable[Decision], out: TextIO) -> None:
     writer = csv.writer(out)
     writer.writerow(field.name for field in fields(Decision))
-    writer.writerows(map(_cell, vars(decision).values()) for decision in decisions)
+    writer.writerows(map(_cell, vars(decision).values()) for decision in map(blinded, decisions))
 
 
 def _cell(value: Any) -> Any:

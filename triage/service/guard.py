@@ -9,7 +9,10 @@ from typing import Any, cast
 from triage.admin.audit import record
 from triage.domain.people import Actor
 from triage.service.rights import PARTS, authorise, require, scope_for
+from triage.store.shown import note_escalations_shown
 from triage.workspace import Workspace
+
+_SHOW_ESCALATIONS = ("review.escalations", "review.escalated")
 
 
 def guarded(
@@ -64,6 +67,8 @@ class _Guard:
         if self._on_call:
             self._on_call(actor, action, given.arguments)
         result = method(*given.args, **given.kwargs)
+        if action in _SHOW_ESCALATIONS:
+            note_escalations_shown(workspace.database, actor.recorded_as)
         if "holder" in given.arguments and not actor.has("review"):
             # A viewer cannot judge a case, and so keeps none from those who can.
             workspace.review.release(given.arguments["holder"])

@@ -74,12 +74,13 @@ def onboard(
     source: str | None = None,
     hints: Hints | None = None,
     analyst: str | None = None,
+    progress: Progress | None = None,
 ) -> Onboarded:
-    """`sample` says that the labels are a random sample. `approve` is shown the committee's cost."""
+    """`sample` says that the labels are a random sample. `approve` is shown any model's cost."""
     home.pipeline.adopt_config(take_charge=True)
     history = read_history(home.config, inputs, truth, source, hints)
     recorded = votes_by_case(votes) if votes is not None else None
-    with _replaying(home.config, history, home.pipeline.progress) as replay:
+    with _replaying(home.config, history, progress or home.pipeline.progress) as replay:
         refs = _store(home, history)
         rows = [
             {"id": refs[name], "verdict": verdict, "analyst": history.analysts.get(name, "")}
@@ -106,6 +107,7 @@ def onboard(
     if checks and (recorded or home.config.committee):
         _try_committee(home, history, checks, recorded, approve, refs, result)
     if coverage == "chosen" and home.config.memory.spot_check_rate:
+        home.pipeline.catch_up()
         with home.pipeline.changing() as connection:
             result.audit = draw_audit(
                 connection, home.config, connection.scalar(select(func.max(cases.c.pk))) or 0
@@ -117,7 +119,7 @@ def onboard(
 
 def _store(home: Workspace, history: LabelledHistory) -> dict[str, str]:
     """Returns each case's ref, by its name in the history."""
-    refs = {}
+    refs: dict[str, str] = {}
     for part in chunks(history.cases, MAX_REFS):
         refs |= dict(zip(map(name_in_history, part), home.store(part).refs, strict=True))
     return refs

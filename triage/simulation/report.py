@@ -52,7 +52,7 @@ def bound_sentence(cases: Sequence[Replayed], task: Task) -> str:
     """`cases` are those whose labels nobody chose."""
     closed = [case for case in cases if case.verdict == task.dismissal]
     if not closed:
-        return "No closed alert was checked at random, so nothing can be promised about missed attacks yet."
+        return "No closed alert was checked at random, so nothing can be promised yet."
     bound = bound_of(sum(case.truth != task.dismissal for case in closed), len(closed))
     return (
         f"With 95% confidence, at most {math.ceil(1000 * bound):,} in every 1,000 alerts that "

@@ -1,4 +1,4 @@
-"""Named lists, rules that always ask, and what several imports hold together."""
+"""Named lists, what imports hold together, and checks that earn trust."""
 
 from typing import Any
 
@@ -26,13 +26,9 @@ def upgrade() -> None:
     )
     _create("repeated_labels", {"label_pk": BIG, "origin": WHOLE}, {})
     _create("repeated_rules", {"rule_id": WHOLE, "version": WHOLE, "origin": WHOLE}, {})
-    for name, sort in {
-        "source": TEXT,
-        "verdict": TEXT,
-        "panel": TEXT,
-        "weight": sa.Float(),
-    }.items():
-        op.add_column("draws", sa.Column(name, sort))
+    for name in ("source", "verdict", "panel"):
+        op.add_column("draws", sa.Column(name, TEXT))
+    op.add_column("draws", sa.Column("weight", sa.Float()))
     op.add_column("state", sa.Column("draws_due", sa.Boolean()))
     op.add_column("state", sa.Column("drawn_through", BIG))
     _create("shown_verdicts", {"case_pk": BIG, "person": TEXT}, {})
@@ -46,7 +42,8 @@ def upgrade() -> None:
     # Every answered check needs its draw.
     op.execute(
         "INSERT INTO draws (case_pk, day) SELECT case_pk, day FROM decisions WHERE case_pk IN "
-        "(SELECT case_pk FROM labels WHERE spot_check) AND case_pk NOT IN (SELECT case_pk FROM draws)"
+        "(SELECT case_pk FROM labels WHERE spot_check) "
+        "AND case_pk NOT IN (SELECT case_pk FROM draws)"
     )
     # Dismissing rules now need every item of a list to match, so their cases are matched anew.
     numbers = op.get_bind().scalars(sa.text("SELECT DISTINCT id FROM rule_versions")).all()
