@@ -1,4 +1,7 @@
-"""The whole loop on the sample data: vote without memory, add the labelled history, vote again."""
+"""The whole loop on the sample data: vote without memory, add the labelled history, vote again.
+
+The next day's alerts then arrive, if the sample has them, and are left for the analyst.
+"""
 
 from dataclasses import dataclass
 from importlib.resources import files
@@ -25,6 +28,8 @@ class DemoResult:
     labels: int
     before: Measured
     after: Measured
+    arrived: int
+    """The next day's cases, which are not measured."""
 
 
 def prepare_folder(given: Path | None, default: Path, task: str) -> Path:
@@ -41,9 +46,12 @@ def run_demo(workspace: Workspace, task: str) -> DemoResult:
     samples = Path(str(files("grayzone_data"))) / task
     truth = read_truth(samples / "truth.csv", workspace.config.task)
 
-    def run_and_measure() -> Measured:
+    def run() -> None:
         for member, why in workspace.run().work.stopped.items():
             raise TriageError(f"{member}: {why}")
+
+    def run_and_measure() -> Measured:
+        run()
         decisions = [decision for decision in workspace.decisions() if decision.id in truth]
         split = sum(decision.lane == "disagreement" for decision in decisions)
         return Measured(
@@ -58,4 +66,8 @@ def run_demo(workspace: Workspace, task: str) -> DemoResult:
     labels = workspace.feedback.import_file(
         samples / "feedback.csv", analyst=_AUTHOR, drafts=False
     ).labels
-    return DemoResult(len(truth), labels, before, run_and_measure())
+    after, arrived = run_and_measure(), 0
+    if (next_day := samples / "next-day.jsonl").exists():
+        arrived = workspace.add(next_day).added
+        run()
+    return DemoResult(len(truth), labels, before, after, arrived)

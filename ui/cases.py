@@ -1,107 +1,67 @@
-"""All decisions: search, explain, correct and download them; add alerts and start a run."""
+"""All decisions: search, explain, correct and download them."""
 
 import io
 from functools import partial
 
 import streamlit as st
 
-from triage import Filter, Upload, Workspace
-from triage.domain.member_config import EMBEDDED_NOTICE
+from triage import Filter, Workspace
 from triage.domain.source import SEVERITIES
-from triage.domain.wording import counted, dollars
 from triage.review.export import write_decisions
-from ui.judging import judge
-from ui.shared import action, console, render, tabs, workspace
+from ui.intake import intake
+from ui.judging import judge_linked
+from ui.live import REFRESH_SECONDS, latest
+from ui.shared import render, tabs, workspace
 
 _PAGE = 50
 _STATUSES = ("review", "parked", "pending", "provisional", "settled")
 _SOURCES = ("analyst", "precedent", "committee", "memory", "rule")
+_DOWNLOADS = {"csv": "decisions.csv", "jsonl": "decisions.jsonl", "ocsf": "findings.jsonl"}
 
 
 def cases() -> None:
     if linked := st.query_params.get("case"):
-        st.button("All cases", icon=":material/arrow_back:", on_click=st.query_params.clear)
-        return judge(workspace().show(linked))
-    tabs("cases", {"Search": _search, "Add alerts": _intake})
+        return judge_linked(linked, "All cases")
+    tabs("cases", {"Search": _search, "Add alerts": intake})
 
 
 def _search() -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        text = st.text_input("Words in the id, title or fields", autocomplete="off")
-        severity, status, verdict, source = (
-            st.selectbox(label, options, index=None, placeholder="Any", width=150)
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", key="search"):
+        text = st.text_input("Words in the id, title or fields", key="words", autocomplete="off")
+        chosen = (
+            st.selectbox(label, options, index=None, placeholder="Any", key=label, width=140)
             for label, options in (
                 ("Least severity", SEVERITIES[1:]),
                 ("Status", _STATUSES),
                 ("Verdict", workspace().config.task.verdicts),
                 ("Decided by", _SOURCES),
+                ("Labelled by", workspace().review.analysts()),
             )
         )
-        only = Filter(text.strip(), severity, status, verdict, source)
-        page = st.number_input("Page", 1, 1_000_000, key=f"page {only}", width=120)
+        only = Filter(text.strip(), *chosen)
         with st.popover("Download", icon=":material/download:"):
-            for form, name in (
-                ("csv", "decisions.csv"),
-                ("jsonl", "decisions.jsonl"),
-                ("ocsf", "findings.jsonl"),
-            ):
-                st.download_button(
-                    form.upper(), partial(_exported, workspace(), only, form), name, width="stretch"
-                )
-    if found := workspace().review.search(only, _PAGE, (page - 1) * _PAGE):
-        render("decisions", decisions=found)
-    elif only == Filter() and page == 1:
+            st.caption("Every match, in the order of the list.")
+            for form, name in _DOWNLOADS.items():
+                data = partial(_exported, workspace(), only, form)
+                # A rerun would replace the callable before the browser had asked for it.
+                st.download_button(form.upper(), data, name, on_click="ignore", width="stretch")
+    _matches(only)
+
+
+@st.fragment(run_every=REFRESH_SECONDS)
+def _matches(only: Filter) -> None:
+    page = st.session_state.get(f"page {only}", 1)
+    load = partial(workspace().review.matches, only, _PAGE, (page - 1) * _PAGE)
+    found = latest(load, "matches", only, page)
+    if not found.count and only == Filter():
         st.info("There are no cases yet. Upload an export of your alerts under “Add alerts”.")
-    else:
-        st.info("No case matches. Try fewer words, or the first page.")
+        return
+    render("matches", found=found, first=(page - 1) * _PAGE + 1)
+    if found.count > _PAGE or page > 1:
+        st.number_input("Page", 1, key=f"page {only}", width=140)
 
 
 def _exported(source: Workspace, only: Filter, form: str) -> str:
     out = io.StringIO(newline="")
-    write_decisions(source.decisions(only=only), form, source.config.task, out)
+    write_decisions(source.review.every_match(only), form, source.config.task, out)
     return out.getvalue()
-
-
-def _intake() -> None:
-    files = st.file_uploader(
-        "Exports of alerts: JSON, JSON Lines, CSV, XLSX or text, gzipped or not",
-        accept_multiple_files=True,
-        key=f"alerts {st.session_state.get('uploads', 0)}",
-    )
-    embedded = False
-    if not workspace().config.committee:
-        embedded = st.checkbox("There is no committee: use the small built-in models")
-        st.caption(EMBEDDED_NOTICE)
-    st.button(
-        "Add and run" if files else "Run on the open cases",
-        type="primary",
-        on_click=_run,
-        args=([Upload(file.name, file) for file in files or ()], embedded),
-    )
-    if rejections := st.session_state.get("rejections"):
-        st.code("\n".join(rejections), language=None, wrap_lines=True)
-    _progress()
-
-
-@action
-def _run(uploads: list[Upload], embedded: bool) -> str:
-    added = workspace().add(*uploads)
-    console().runner.request(embedded=embedded)
-    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
-    st.session_state["rejections"] = list(map(str, added.rejections))
-    counts = ", ".join(f"{count:,} {name}" for name, count in added.counts.items())
-    return f"Cases: {counts}. The run has started." if uploads else "The run has started."
-
-
-@st.fragment(run_every=1)
-def _progress() -> None:
-    runner = console().runner
-    if runner.busy:
-        step, done, total = runner.progress or ("Starting", 0, None)
-        count = f": {done:,} of {total:,}" if total else ""
-        st.progress(
-            min(done / total, 1.0) if total else 0, f"{step}{count}. You may close this tab."
-        )
-    elif work := runner.result:
-        cost = dollars(work["cost"])
-        st.text(f"The run has finished, with {counted(work['calls'], 'call')}. Cost: {cost}.")

@@ -1,6 +1,7 @@
-"""How the loop is doing, as plots."""
+"""How the loop is doing: the figures that matter, and the plots behind them."""
 
-import time
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -9,12 +10,14 @@ from triage import Rule
 from triage.insight.overview import SAMPLED_BALLOTS
 from ui import plots
 from ui.rule_editor import edit_rule
-from ui.shared import console, render, tabs, workspace
+from ui.shared import console, one_page, render, tabs, workspace
 
-_FRESH_SECONDS, _ZONES_LISTED = 600, 12
+_MAX_EVALUATIONS_PLOTTED = 20
 
 
 def insights() -> None:
+    if (report := st.query_params.get("report")) is not None:
+        return _report(report)
     views = {
         "Overview": _overview,
         "Drift": _drift,
@@ -24,8 +27,8 @@ def insights() -> None:
     tabs("insights", views)
 
 
-def _panel(place: Any, title: str, note: str, chart: plots.Spec | None, when_empty: str) -> None:
-    with place.container(border=True, gap="xsmall", height="stretch"):
+def _panel(title: str, note: str, chart: plots.Spec | None, when_empty: str) -> None:
+    with st.container(border=True, gap="xsmall", height="stretch"):
         st.markdown(f"**{title}**", help=note)
         if chart:
             st.vega_lite_chart(spec=chart, width="stretch", height=250)
@@ -38,6 +41,7 @@ def _overview() -> None:
     if not found.outcomes:
         st.info("There is nothing to plot yet. Upload alerts under Cases, and run them.")
         return
+    render("headline", figures=found.headline)
     verdicts = workspace().config.task.verdicts
     sampled = f"From first rounds: all, or a sample of about {SAMPLED_BALLOTS:,}."
     unvoted = "No case has votes yet. Start a run under Cases."
@@ -74,27 +78,43 @@ def _overview() -> None:
             "No model has been called.",
         ),
     ]
-    for place, panel in zip([*st.columns(3), *st.columns(3)], panels, strict=True):
-        _panel(place, *panel)
+    with st.container(horizontal=True, key="panels"):
+        for panel in panels:
+            _panel(*panel)
 
 
 @st.fragment(run_every=1)
-def _await_survey() -> None:
-    if not console().surveyor.busy:
+def _survey_state(shown: dict[str, Any] | None) -> None:
+    surveyor = console().surveyor
+    if not surveyor.busy and surveyor.result is not shown:
         st.rerun()
-    st.caption("Looking through the cases…")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button(
+            "Refresh", icon=":material/refresh:", on_click=surveyor.request, disabled=surveyor.busy
+        )
+        render(
+            "survey",
+            at=shown and datetime.fromtimestamp(shown["at"], UTC),
+            stale=_is_stale(shown),
+            busy=surveyor.busy,
+            problem=surveyor.problem,
+        )
+
+
+def _is_stale(found: dict[str, Any] | None) -> bool:
+    return not found or tuple(found["version"]) != workspace().review.version()
 
 
 def _survey() -> dict[str, Any] | None:
-    surveyor = console().surveyor
+    """Asked for once a visit: in a busy workspace, each would be out of date as it ended."""
+    surveyor, state = console().surveyor, st.session_state
     found: dict[str, Any] | None = surveyor.result
-    old = not surveyor.problem and (not found or time.time() - found["at"] > _FRESH_SECONDS)
-    if not surveyor.busy and (st.button("Refresh", icon=":material/refresh:") or old):
+    # The state of a widget is dropped when a page is drawn without it.
+    if "surveyed" not in state and _is_stale(found) and not surveyor.busy:
         surveyor.request()
-    if surveyor.busy:
-        _await_survey()
-    elif surveyor.problem:
-        st.text(surveyor.problem)
+    with st.container(key="hidden-surveyed"):
+        st.checkbox("Surveyed", key="surveyed")
+    _survey_state(found)
     return found
 
 
@@ -104,13 +124,15 @@ def _drift() -> None:
     if note := found["drift"]["note"]:
         st.info(f"{note} Come back when more have arrived.")
         return
-    for place, change in zip(st.columns(3), found["changes"], strict=True):
-        sign = ":material/warning: " if change["changed"] else ""
-        note = "The share before, and in the recent window."
-        _panel(
-            place, f"{sign}{change['name']}", note, plots.moves(change["moved"]), change["summary"]
-        )
-    render("drift", drift=found["drift"])
+    render("drift", drift=found["drift"], sentence=found["sentence"])
+    with st.container(horizontal=True, key="panels"):
+        for change in found["changes"]:
+            sign = ":material/warning: " if change["changed"] else ""
+            note, chart = (
+                "The share before, and in the recent window.",
+                plots.moves(change["moved"]),
+            )
+            _panel(f"{sign}{change['name']}", note, chart, change["summary"].capitalize())
 
 
 def _zones() -> None:
@@ -120,17 +142,35 @@ def _zones() -> None:
         st.info("There are no cases to map. Upload alerts under Cases.")
         return
     left, right = st.columns([2, 3])
-    left.vega_lite_chart(spec=plots.zone_map(zones), width="stretch", height=520)
-    for number, zone in enumerate(zones[:_ZONES_LISTED], 1):
-        with right.container(border=True, horizontal=True, vertical_alignment="center", wrap=False):
-            render("zone", zone=zone, number=number)
-            if (draft := zone["suggestion"]) and st.button("Draft this rule", key=f"zone {number}"):
-                edit_rule(Rule(draft["text"], draft["verdict"], draft["when"]))
+    left.vega_lite_chart(spec=plots.zone_map(zones), width="stretch", height=420)
+    with right:
+        for number, zone in one_page(list(enumerate(zones, 1)), "zones"):
+            with st.container(border=True, gap="xsmall"):
+                render("zone", zone=zone, number=number)
+                draft = zone["suggestion"]
+                if draft and st.button("Draft this rule", key=f"zone {number} {draft['when']}"):
+                    edit_rule(Rule(draft["text"], draft["verdict"], draft["when"]))
 
 
 def _evaluations() -> None:
-    if not (stored := workspace().evaluations()[-20:]):
+    if not (stored := workspace().evaluations()):
         st.info("No evaluation is stored. `triage eval FILE` measures how often an agent flips.")
         return
-    st.vega_lite_chart(spec=plots.evaluations(stored), width="stretch", height=280)
-    render("evaluations", stored=stored[::-1])
+    chart = plots.evaluations(stored[-_MAX_EVALUATIONS_PLOTTED:])
+    st.vega_lite_chart(spec=chart, width="stretch", height=280)
+    render("evaluations", stored=one_page(stored[::-1], "evaluations"), reports=_reports())
+
+
+def _reports() -> dict[str, Path]:
+    return {path.stem: path for path in (workspace().folder / "evaluations").glob("*.html")}
+
+
+def _report(number: str) -> None:
+    with st.container(horizontal=True):
+        st.button("Insights", icon=":material/arrow_back:", on_click=st.query_params.clear)
+        if not (path := _reports().get(number)):
+            st.info("This workspace's folder has no such report.")
+            return
+        page = path.read_text("utf-8")
+        st.download_button("Download", page, f"evaluation-{path.name}", on_click="ignore")
+    st.iframe(page, height="content")

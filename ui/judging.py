@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from triage import Decision, Explanation, QueueItem
+from triage import Decision, Explanation, Filter, QueueItem
 from triage.domain.member_config import EMBEDDED_NOTICE, EMBEDDED_PREFIX
 from triage.domain.wording import counted
 from triage.review import highlights
+from triage.review.story import MAX_COUNTED, TIMELINE_DAYS
+from ui.last_step import late_reason, mark_drawn, undo
 from ui.rule_editor import edit_rule
 from ui.shared import action, analyst, escaped, render, shift, workspace
 
 # Streamlit keeps C and R for itself.
 _TAKEN_KEYS = set("CRSU")
 _MAX_TOGETHER = 200
+_EVERYTHING = Filter()
 
 
 def verdict_keys(verdicts: Sequence[str]) -> list[str | None]:
@@ -25,12 +28,22 @@ def verdict_keys(verdicts: Sequence[str]) -> list[str | None]:
     return [str(n) if n < 10 else None for n in range(1, len(verdicts) + 1)]
 
 
-def judge(found: Explanation, item: QueueItem | None = None) -> None:
+def judge_linked(name: str, way_back: str) -> None:
+    st.button(way_back, icon=":material/arrow_back:", on_click=st.query_params.clear)
+    found = workspace().show(name)
+    late_reason(found.decision.ref)
+    judge(found, found.decision.ref)
+
+
+def judge(
+    found: Explanation, place: str, item: QueueItem | None = None, only: Filter = _EVERYTHING
+) -> None:
     """With an `item`, the case is from a queue, and can be skipped or parked."""
-    members = workspace().review.members(item, _MAX_TOGETHER) if item and item.cases > 1 else []
-    render("heading", found=found, case=found.decision, item=item)
-    _controls(found, item, members)
-    verdicts = workspace().config.task.verdicts
+    review, verdicts = workspace().review, workspace().config.task.verdicts
+    members = review.members(item, _MAX_TOGETHER, only) if item and item.cases > 1 else []
+    story = review.story(found.decision.ref)
+    render("heading", found=found, case=found.decision, item=item, link=story.link)
+    wants_rule, wants_more = _controls(found, place, item, members)
     embedded = any(vote.member.startswith(EMBEDDED_PREFIX) for vote in found.votes)
     render(
         "evidence",
@@ -42,19 +55,35 @@ def judge(found: Explanation, item: QueueItem | None = None) -> None:
         precedents=[(p, highlights.changed_fields(found, p.content)) for p in found.precedents],
         members=members,
         notice=EMBEDDED_NOTICE if embedded else None,
+        story=story,
+        max_counted=MAX_COUNTED,
+        timeline_days=TIMELINE_DAYS,
     )
+    mark_drawn(place, found.decision.ref, [*verdict_keys(verdicts), "S" if item else None])
+    reason = st.session_state.get("reason", "")
+    if wants_rule:
+        edit_rule(highlights.draft_rule(found, found.decision.verdict or verdicts[-1], reason))
+    elif item and wants_more:
+        _ask_what_is_missing(item, only, reason)
 
 
-def _controls(found: Explanation, item: QueueItem | None, members: list[Decision]) -> None:
-    # Every key names the case, so that a late click cannot land on the next one.
-    key = f"{found.decision.ref} {len(found.labels)} {len(found.actions)}"
-    verdicts = workspace().config.task.verdicts
-    row = st.container(horizontal=True, vertical_alignment="center", key="controls")
+def _controls(
+    found: Explanation, place: str, item: QueueItem | None, members: list[Decision]
+) -> tuple[bool, bool]:
+    """Returns whether the analyst wants to write a rule, and to park the case."""
+    state, ref = st.session_state, found.decision.ref
+    # Every button's key names the case, so that a late click cannot land on the next one.
+    key = f"{ref} {len(found.labels)} {len(found.actions)}"
+    # The form and its box keep their keys, and so the focus, from one case to the next.
+    if not state.pop("moving on", False) and state.get("reason for", ref) != ref:
+        state["reason"] = ""
+    state["reason for"], verdicts = ref, workspace().config.task.verdicts
     with (
-        row,
-        st.form(f"form {key}", border=False, enter_to_submit=False),
+        st.container(key="controls"),
+        st.form("judging", clear_on_submit=True, border=False, enter_to_submit=False),
         st.container(horizontal=True, vertical_alignment="center", gap="xsmall"),
     ):
+        together = f"together {key} {members[-1].serial if members else ''}"
         for verdict, shortcut in zip(verdicts, verdict_keys(verdicts), strict=True):
             st.form_submit_button(
                 escaped(verdict.capitalize()),
@@ -62,70 +91,57 @@ def _controls(found: Explanation, item: QueueItem | None, members: list[Decision
                 type="primary",
                 shortcut=shortcut,
                 on_click=_label,
-                args=(found, verdict, key, members),
+                args=(found, verdict, together, members),
             )
         if item:
             st.form_submit_button(
                 "Skip", key=f"skip {key}", shortcut="S", on_click=_skip, args=(item,)
             )
         st.form_submit_button(
-            "Undo", key=f"undo {key}", shortcut="U", on_click=undo, disabled=not shift().can_undo
+            "Undo",
+            key=f"undo {key}",
+            shortcut="U",
+            on_click=undo,
+            args=(place,),
+            disabled=not shift().last_step(place),
         )
-        reason = st.text_input(
+        st.text_input(
             "Reason",
-            key=f"reason {key}",
-            placeholder="Reason, if you like. Press / to type, Enter to leave",
+            key="reason",
+            placeholder="Reason for this case. Press / to type",
             label_visibility="collapsed",
             autocomplete="off",
         )
-        if len(members) > 1:
-            st.checkbox(f"Label all {len(members)}", key=f"together {key}")
+        if item and len(members) > 1:
+            whole = len(members) == item.cases
+            st.checkbox(f"Label {'all' if whole else 'the first'} {len(members)}", key=together)
         wants_rule = st.form_submit_button(
             "Make this a rule", key=f"rule {key}", type="tertiary", icon=":material/gavel:"
         )
-        wants_more = item and st.form_submit_button(
+        wants_more = item is not None and st.form_submit_button(
             "Needs more information",
             key=f"park {key}",
             type="tertiary",
             icon=":material/pause_circle:",
         )
         if found.parked:
-            st.form_submit_button(
-                "Return to the queue", on_click=_unpark, args=(found.decision.ref,)
-            )
-    if wants_rule:
-        guess = found.decision.verdict or verdicts[-1]
-        edit_rule(highlights.draft_rule(found, guess, reason))
-    elif item and wants_more:
-        _ask_what_is_missing(item, reason)
+            st.form_submit_button("Return to the queue", on_click=_unpark, args=(ref,))
+    return wants_rule, wants_more
 
 
 @action
-def _label(found: Explanation, verdict: str, key: str, members: list[Decision]) -> str:
+def _label(found: Explanation, verdict: str, together: str, members: list[Decision]) -> None:
     state = st.session_state
-    also = [member.ref for member in members] if state.get(f"together {key}") else []
-    done = shift().label(found, verdict, state.get(f"reason {key}", ""), analyst(), also)
-    state["labelled"], decision = done, done.decisions[0]
-    if decision.status == "review":
-        return (
-            f"{decision.id}: your label conflicts with another. Both are kept; the next settles it."
-        )
-    what = counted(len(done.decisions), "case") if also else decision.id
-    if done.machine_said:
-        agreed = "agreed" if done.machine_said == verdict else f"said {done.machine_said}"
-        return f"Labelled {what} {verdict}. The machine {agreed}."
-    return f"Labelled {what} {verdict}. That resolved {counted(done.resolved, 'other case')}."
+    also = [member.ref for member in members] if state.get(together) else []
+    state["labelled"] = shift().label(found, verdict, state.get("reason", ""), analyst(), also)
+    state["moving on"] = True
 
 
 @action
 def _skip(item: QueueItem) -> str:
     shift().skip(item)
+    st.session_state["moving on"] = True
     return f"Skipped {item.id}. It comes back after the others."
-
-
-@action
-def undo() -> str:
-    return f"Undid {shift().undo()}."
 
 
 @action
@@ -135,16 +151,19 @@ def _unpark(ref: str) -> str:
 
 
 @action
-def _park(item: QueueItem, note: str) -> str:
-    count = shift().park(item, note, analyst())
-    return f"Parked {counted(count, 'case')}. Find them under Cases, with the status parked."
+def _park(item: QueueItem, only: Filter, note: str) -> str:
+    count = shift().park(item, only, note, analyst())
+    return f"Parked {counted(count, 'case')}. Find them under My work."
 
 
 @st.dialog("Needs more information")
-def _ask_what_is_missing(item: QueueItem, reason: str) -> None:
+def _ask_what_is_missing(item: QueueItem, only: Filter, reason: str) -> None:
     with st.form("park", border=False):
         note = st.text_input("What is missing?", reason, autocomplete="off")
-        st.caption("The case leaves the queue until it changes, as when a related alert arrives.")
+        st.caption(
+            f"This takes {counted(item.cases, 'case')} out of the queue until something changes, "
+            "as when a related alert arrives."
+        )
         if st.form_submit_button("Park it", type="primary"):
-            _park(item, note)
+            _park(item, only, note)
             st.rerun()

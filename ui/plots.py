@@ -16,7 +16,7 @@ def _number(field: str, title: str | None, form: str = "~s", **more: Any) -> Spe
 
 
 def _name(field: str, **more: Any) -> Spec:
-    axis = {"labelLimit": 190, "labelOverlap": False}
+    axis = {"labelLimit": 150, "labelOverlap": False}
     return {"field": field, "type": "nominal", "title": None, "axis": axis, **more}
 
 
@@ -86,11 +86,19 @@ def bounds(trust: Sequence[Any]) -> Spec | None:
 
 
 def costs(rows: Rows) -> Spec | None:
-    priced = not any(row["unpriced"] for row in rows) and any(row["dollars"] for row in rows)
-    unknown = " (cost unknown)" if any(row["unpriced"] for row in rows) else " (no cost)"
-    y = _number("dollars", "Dollars", "$.2~f") if priced else _number("calls", f"Calls{unknown}")
+    """Dollars where any are known. The headline counts the calls that have no price."""
+    if priced := [row for row in rows if row["dollars"]]:
+        rows, y = priced, _number("dollars", "Dollars", "$.4~f")
+    else:
+        why = "cost unknown" if any(row["unpriced"] for row in rows) else "no cost"
+        y = _number("calls", f"Calls ({why})")
     short = [row | {"member": row["member"].rpartition("/")[2]} for row in rows]
-    day = {"field": "day", "type": "ordinal", "title": None, "axis": {"labelAngle": 0}}
+    day = {
+        "field": "day",
+        "type": "ordinal",
+        "title": None,
+        "axis": {"labelAngle": 0, "labelOverlap": True},
+    }
     bars = {"type": "bar", "stroke": _GRAY, "strokeWidth": 0.5}
     return _chart(short, bars, x=day, y=y, color=_series("member", range=_SERIES))
 

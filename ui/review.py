@@ -4,8 +4,10 @@ import streamlit as st
 
 from triage import Filter
 from triage.domain.source import SEVERITIES
-from ui.judging import judge, undo
-from ui.shared import shift, workspace
+from ui.intake import first_run
+from ui.judging import judge, judge_linked
+from ui.last_step import late_reason, mark_drawn, undo
+from ui.shared import render, shift, workspace
 
 
 def disagreements() -> None:
@@ -30,12 +32,17 @@ def spot_checks() -> None:
 
 def _page(lane: str, when_empty: str) -> None:
     if linked := st.query_params.get("case"):
-        st.button("Go to the queue", icon=":material/arrow_back:", on_click=st.query_params.clear)
-        return judge(workspace().show(linked))
-    only = _filter(lane)
-    if item := shift().current(lane, only):
-        return judge(workspace().show(item.ref), item)
-    if not workspace().health().waiting[lane]:
+        return judge_linked(linked, "Go to the queue")
+    only, undone = _filter(lane), st.session_state.pop("undone", None)
+    late_reason(lane)
+    item = shift().current(lane, only)
+    render("elsewhere", case=undone, item=item)
+    if item:
+        return judge(workspace().show(item.ref), lane, item, only)
+    health = workspace().health()
+    if health.by_status.total() == health.by_status["pending"]:
+        return first_run(health.by_status["pending"])
+    if not health.waiting[lane]:
         st.info(when_empty)
     elif only != Filter():
         st.info("No free case matches the filter. Clear it to see the others.")
@@ -43,11 +50,19 @@ def _page(lane: str, when_empty: str) -> None:
         st.info("Colleagues have the cases that are left on their screens.")
     with st.container(horizontal=True):
         st.button("Look again")
-        st.button("Undo", shortcut="U", on_click=undo, disabled=not shift().can_undo)
+        st.button(
+            "Undo",
+            key="undo last",
+            shortcut="U",
+            on_click=undo,
+            args=(lane,),
+            disabled=not shift().last_step(lane),
+        )
+    mark_drawn(lane)
 
 
 def _filter(lane: str) -> Filter:
-    with st.container(horizontal=True, key="filter", gap="xsmall"):
+    with st.container(horizontal=True, key="filter", gap="xsmall", wrap=False):
         text = st.text_input(
             "Filter",
             key=f"filter {lane}",
@@ -55,7 +70,6 @@ def _filter(lane: str) -> Filter:
             label_visibility="collapsed",
             icon=":material/filter_list:",
             autocomplete="off",
-            width=210,
         )
         severity = st.selectbox(
             "Least severity",
@@ -65,6 +79,5 @@ def _filter(lane: str) -> Filter:
             placeholder="Any severity",
             format_func=lambda name: f"At least {name}",
             label_visibility="collapsed",
-            width=170,
         )
     return Filter(text.strip(), severity)

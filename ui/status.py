@@ -1,40 +1,67 @@
 """The strip at the top of every page: what needs attention, what just happened, and who acts."""
 
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import streamlit as st
 
 from triage import TriageError
+from triage.service.runs import report_on
+from ui.live import REFRESH_SECONDS
 from ui.shared import NAME_COOKIE, analyst, console, render, shift, workspace
 
 
 def header() -> None:
+    if not console().sign_in.signs_in and not _own_name():
+        st.title("Grayzone")
+        st.write("Every label and action records who gave it. This browser remembers your name.")
+        _ask_name("Start")
+        st.stop()
     with st.container(horizontal=True, wrap=False, key="header"):
         with st.container(width="stretch"):
             _strip()
         _person()
 
 
-@st.fragment(run_every=3)
+@st.fragment(run_every=REFRESH_SECONDS)
 def _strip() -> None:
     shared, state = console(), st.session_state
     try:
         analyst()
         shift().keep_claim()
-        health, notice = workspace().health(), workspace().config_notice
-        since = workspace().review.decided_since(done) if (done := state.get("labelled")) else 0
+        review, health = workspace().review, workspace().health()
+        since = review.decided_since(done) if (done := state.get("labelled")) else 0
+        run = report_on(workspace(), shared.runner) if shared.runner.busy else None
+        # A run that is going has taken over from the one that failed.
+        problems = run.failures if run else review.still_failing(health.problems)
+        crash = shared.runner.problem if health.by_status["pending"] and not run else None
+        own = [shared.live.problem, shared.learner.problem, crash, workspace().config_notice]
     except TriageError as error:
         st.text(str(error))
         return
-    own = [shared.live.problem, shared.learner.problem, shared.runner.problem, notice]
     render(
         "status",
         health=health,
-        problems=[*health.problems, *filter(None, own)],
-        running=shared.runner.busy,
+        problems=[*problems, *filter(None, own)],
+        running=bool(run),
         outcome=state.get("outcome"),
+        done=done,
         since=since,
     )
+
+
+def _own_name() -> str:
+    remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
+    return str(st.session_state.get("analyst", remembered)).strip()
+
+
+def _ask_name(button: str) -> None:
+    def take_name() -> None:
+        if name := st.session_state[f"name {button}"].strip():
+            st.session_state["analyst"] = name
+
+    with st.form(f"ask {button}", border=False, width=360):
+        st.text_input("Your name", _own_name(), key=f"name {button}", max_chars=100)
+        st.form_submit_button(button, type="primary", on_click=take_name)
 
 
 def _person() -> None:
@@ -44,8 +71,7 @@ def _person() -> None:
             if console().sign_in.oidc:
                 st.button("Sign out", on_click=st.logout)
             return
-        st.session_state.setdefault("analyst", analyst())
-        st.text_input("Your name, for your labels", key="analyst", max_chars=100)
+        _ask_name("Save")
     cookie = f"{NAME_COOKIE}={quote(analyst(), safe='')}; max-age=31536000; path=/; samesite=strict"
     with st.container(key="hidden-cookie"):
         st.html(f'<script>document.cookie = "{cookie}"</script>', unsafe_allow_javascript=True)

@@ -1,11 +1,13 @@
 import re
 import shutil
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support import TRIAGE, free_port
 
+NAME_COOKIE = "grayzone_analyst"
 PATIENCE = 60_000
 expect.set_options(timeout=PATIENCE)
 
@@ -35,8 +37,11 @@ def visit(browser, port):
             requested.append(route.request.url)
         route.abort()
 
-    def open_page(path="", **options):
+    def open_page(path="", name="tier-1", **options):
         page = browser.new_page(viewport={"width": 1440, "height": 900}, **options)
+        if name:
+            cookie = {"name": NAME_COOKIE, "value": quote(name), "url": f"http://127.0.0.1:{port}"}
+            page.context.add_cookies([cookie])
         page.set_default_timeout(PATIENCE)
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), refuse)
         page.goto(f"http://127.0.0.1:{port}/{path}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.options import CONSOLE_PORT, Port
+from triage.cli.options import CONSOLE_PORT, LOOPBACK, Port
 from triage.cli.output import opened, say, show
 from triage.cli.run import describe_totals
 from triage.cli.ui import serve_console
@@ -25,7 +25,11 @@ def demo(
     """Run the whole loop on sample cases, with small built-in models."""
     from triage.demo import prepare_folder, run_demo
     from triage.domain.member_config import EMBEDDED_NOTICE
+    from triage.service.listening import listen
 
+    if ui:
+        # Voting takes minutes, too long to find only then that the port is taken.
+        listen(LOOPBACK, port).close()
     context.obj = prepare_folder(context.obj, _DEMO_FOLDER, task)
     say(EMBEDDED_NOTICE, style="yellow")
     with opened(context) as workspace:
@@ -38,6 +42,8 @@ def demo(
             f"{measured.right / result.cases:.0%} of verdicts match the sample's labels."
         )
     show(f"Memory is {result.labels} earlier cases, model-labelled. Figures vary from run to run.")
+    if result.arrived:
+        show(f"Then {result.arrived} more alerts came: recurrences, bursts and one incident.")
     show(describe_totals(workspace.totals()))
     say(f"To go on from here: triage --workspace {workspace.folder} queue")
     if ui:

@@ -65,6 +65,8 @@ class Source(BaseModel):
     severities: dict[str, Severity] = {}
     severity_bands: tuple[float, float, float, float] | None = None
     entities: dict[Literal["user", "host"], Paths] = {}
+    link: Paths = ()
+    link_template: str | None = Field(default=None, pattern=r"^https?://[^\s/{]+[/?#]\S*$")
     label: Paths = ()
     meanings: dict[str, str] = {}
     not_labels: tuple[str, ...] = ()

@@ -1,18 +1,20 @@
 """The figures behind the console's plots, as rows."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from triage.domain.config import Config
 from triage.domain.trust import Trust
+from triage.domain.wording import counted, dollars
 from triage.pipeline.trust import trust_outlook
 from triage.store import load_state, rows_of
-from triage.store.decisions import census
-from triage.store.tables import ballots, cases, decisions, votes
+from triage.store.decisions import Census, census
+from triage.store.tables import ballots, cases, decisions, escalations, votes
 from triage.store.votes import latest_votes
 
 SAMPLED_BALLOTS = 4000
@@ -22,7 +24,25 @@ Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
+class Headline:
+    cases: int
+    saved: int
+    """Cases that have a verdict and took no analyst's label."""
+    attacks: int
+    attacks_by_machine: int
+    dismissed: int
+    """By a machine."""
+    unchecked: int
+    """Those of them whose source has had no spot check."""
+    missed_at_most: int
+    """Among the others, by each source's 95% bound."""
+    calls: int
+    cost: str
+
+
+@dataclass(frozen=True)
 class Overview:
+    headline: Headline
     outcomes: Rows
     """`where`, `verdict`, `cases`."""
     splits: Rows
@@ -37,19 +57,56 @@ class Overview:
 
 
 def take_overview(connection: Connection, config: Config) -> Overview:
+    counts, costs, trust = (
+        census(connection),
+        costs_by_day(connection),
+        trust_outlook(connection, config),
+    )
     return Overview(
-        _outcomes(connection),
+        _headline(connection, config.task.dismissal, counts, costs, trust),
+        _outcomes(counts),
         *_disagreement(connection),
         _payoff(connection),
-        _costs(connection),
-        trust_outlook(connection, config),
+        costs,
+        trust,
     )
 
 
-def _outcomes(connection: Connection) -> Rows:
-    counted = census(connection)
-    waiting = counted.waiting + Counter(pending=counted.by_status["pending"])
-    found = {(where, "open"): count for where, count in waiting.items()} | counted.decided
+def _headline(
+    connection: Connection, dismissal: str, counts: Census, costs: Rows, trust: list[Trust]
+) -> Headline:
+    by_machine = {key: count for key, count in counts.decided.items() if key[0] != "analyst"}
+    dismissed = {source: n for (source, verdict), n in by_machine.items() if verdict == dismissal}
+    bounds = {t.source: t.bound for t in trust if t.checks and t.verdict == dismissal}
+    # An attack that waits in review has been caught too, if it was escalated.
+    in_review = (
+        select(func.count())
+        .select_from(decisions)
+        .where(
+            decisions.c.status == "review",
+            decisions.c.verdict != dismissal,
+            select(escalations.c.case_pk)
+            .where(escalations.c.case_pk == decisions.c.case_pk)
+            .exists(),
+        )
+    )
+    waiting = connection.scalar(in_review) or 0
+    return Headline(
+        counts.by_status.total(),
+        sum(by_machine.values()),
+        waiting + sum(n for (_, verdict), n in counts.decided.items() if verdict != dismissal),
+        waiting + sum(by_machine.values()) - sum(dismissed.values()),
+        sum(dismissed.values()),
+        sum(count for source, count in dismissed.items() if source not in bounds),
+        math.ceil(sum(count * bounds.get(source, 0) for source, count in dismissed.items())),
+        sum(row["calls"] for row in costs),
+        describe_cost(costs),
+    )
+
+
+def _outcomes(counts: Census) -> Rows:
+    waiting = counts.waiting + Counter(pending=counts.by_status["pending"])
+    found = {(where, "open"): count for where, count in waiting.items()} | counts.decided
     return [{"where": w, "verdict": v, "cases": count} for (w, v), count in found.items()]
 
 
@@ -94,6 +151,8 @@ def _payoff(connection: Connection) -> Rows:
     query = (
         select(period, decisions.c.decided_by, func.count())
         .where(decisions.c.decided_by.in_(["analyst", "precedent", "memory"]))
+        # A spot check still waits, and is counted as that in the outcomes.
+        .where(decisions.c.lane.is_(None))
         .group_by("period", decisions.c.decided_by)
         .order_by("period")
     )
@@ -108,14 +167,25 @@ def _payoff(connection: Connection) -> Rows:
     return points[:: -(len(points) // _POINTS + 1)][::-1] if labels else []
 
 
-def _costs(connection: Connection) -> Rows:
+def costs_by_day(connection: Connection, *conditions: ColumnElement[bool]) -> Rows:
     day = func.date(votes.c.cast_at).label("day")
     query = (
         select(day, votes.c.member, func.count(), func.count(votes.c.cost), func.sum(votes.c.cost))
-        .where(votes.c.seconds.is_not(None))
+        .where(votes.c.seconds.is_not(None), *conditions)
         .group_by(day, votes.c.member)
     )
     return [
-        {"day": str(d), "member": m, "calls": calls, "unpriced": calls - priced, "dollars": dollars}
-        for d, m, calls, priced, dollars in rows_of(connection, query)
+        {"day": str(d), "member": m, "calls": calls, "unpriced": calls - priced, "dollars": cost}
+        for d, m, calls, priced, cost in rows_of(connection, query)
     ]
+
+
+def describe_cost(costs: Rows) -> str:
+    """Calls without a price do not hide what the others cost."""
+    calls, unpriced = (sum(row[name] for row in costs) for name in ("calls", "unpriced"))
+    known = dollars(sum(row["dollars"] or 0 for row in costs))
+    if not unpriced:
+        return known
+    return (
+        dollars(None) if unpriced == calls else f"{known}, and {counted(unpriced, 'unpriced call')}"
+    )

@@ -19,7 +19,7 @@ from triage.store.cases import load_cases
 from triage.store.tables import decisions, groups, labels
 from triage.store.votes import load_rounds
 
-_SAMPLED, _LABELS_COMPARED, _MAX_TITLES, _TO_RECHECK = 2500, 300, 6, 20
+_SAMPLED, _LABELS_COMPARED, _MAX_TITLES = 2500, 300, 6
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _zone(found: Cluster, members: list[_Member], verdicts: Sequence[str]) -> Zo
         found.y,
         suggestion,
         finding,
-        recheck[:_TO_RECHECK],
+        recheck,
     )
 
 

@@ -1,6 +1,5 @@
 """A run: the committee on every open case, then a second round on the splits, with precedents."""
 
-import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,22 +11,23 @@ from triage.cases.records import Input
 from triage.committee.ballots import Poll
 from triage.committee.identity import recorded_panel
 from triage.committee.question import Question
-from triage.committee.runner import Runner, Work
+from triage.committee.runner import Runner
 from triage.domain.case import Case
 from triage.domain.outcome import Code
 from triage.domain.related import Related
+from triage.pipeline.failures import record_failures
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.polls import Subject, polls_for
 from triage.pipeline.questions import Briefing
 from triage.pipeline.recorded_votes import Recorded, store_recorded
 from triage.pipeline.trust import use_panel
-from triage.store import among, chunks, rows_of, set_state
+from triage.store import among, chunks, rows_of, update_each
 from triage.store.cases import find_cases
 from triage.store.tables import ballots, decisions, groups, votes
 from triage.store.votes import Round, load_rounds
 
 FIRST_RETRY = 15
-_DECIDE_EVERY, _FAILURES_KEPT = 200, 3
+_DECIDE_EVERY = 200
 _OPEN = decisions.c.ask.expression
 _NOT_IN_QUEUE = decisions.c.lane.is_(None)
 
@@ -92,15 +92,10 @@ def consult_committee(
             pipeline.progress("Waiting for any other run", 0, None)
             stack.enter_context(pipeline.database.voting(shared=only is not None))
         _hold_rounds(pipeline, runner, scope, revote, dry_run)
-    if runner.work.stopped or (runner.work.calls and not dry_run):
+    # A whole run with nothing left to ask ends earlier failures too. An idle batch says nothing.
+    if not dry_run and (only is None or runner.work.stopped or runner.work.calls):
         with pipeline.database.writing() as connection:
-            set_state(connection, last_run=_summary(runner.work))
-
-
-def _summary(work: Work) -> dict[str, object]:
-    problems = [f"{member}: {why}" for member, why in work.stopped.items()]
-    problems += [f"{cause} ({n}x)" for cause, n in work.failures.most_common(_FAILURES_KEPT)]
-    return {"problems": problems, "stopped at": time.time() if work.stopped else 0}
+            record_failures(connection, pipeline.config, runner.work)
 
 
 def _hold_rounds(
@@ -132,6 +127,7 @@ def _hold_rounds(
     if subjects and not dry_run:
         with pipeline.database.writing() as connection:
             use_panel(connection, runner.panel)
+            _note_earlier_seats(connection, subjects, runner.panel)
     hold("Voting", subjects, second=False)
     if pipeline.retrieval.has_labels():
         splits = find_subjects(
@@ -141,6 +137,17 @@ def _hold_rounds(
         )
         pipeline.retrieval.embed_missing({subject.pattern for subject in splits}, pipeline.progress)
         hold("Voting with precedents", splits, second=True)
+
+
+def _note_earlier_seats(connection: Connection, subjects: list[Subject], panel: str) -> None:
+    """Asking again gives a ballot the new committee's seats. Until they fill, the old count."""
+    decided = (s.first.ballots[0] for s in subjects if s.first.tally.quorum)
+    earlier = {
+        ballot.pk: {"earlier": {"panel": ballot.panel, "seats": ballot.seats}}
+        for ballot in decided
+        if ballot.panel != panel and not ballot.recorded
+    }
+    update_each(connection, ballots, earlier)
 
 
 _OLDEST = func.min(decisions.c.case_pk).label("case_pk")

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from triage.review.queue import QueueItem, queue
+from triage.domain.decision import Decision
+from triage.review.queue import QueueItem, item_of, queue
 from triage.store import Database, upsert
 from triage.store.tables import claims, decisions
 
@@ -18,13 +19,15 @@ def claim_next(
     holder: str,
     passed: Collection[str],
     conditions: list[ColumnElement[bool]],
+    prefer: Decision | None,
 ) -> QueueItem | None:
     unwanted = set(passed)
     while True:
         with database.reading() as connection:
             unwanted |= _taken(connection, holder)
             free = decisions.c.item.not_in(unwanted)
-            item = next(iter(queue(connection, lane, 1, free, *conditions)), None)
+            item = item_of(connection, lane, prefer.serial, free, *conditions) if prefer else None
+            item = item or next(iter(queue(connection, lane, 1, free, *conditions)), None)
         if item is None or claim(database, holder, item.item):
             return item
 

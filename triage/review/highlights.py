@@ -32,7 +32,8 @@ class Argument:
     best: Vote
 
 
-def _merged(fields: Iterable[Field]) -> dict[str, str]:
+def merged(fields: Iterable[Field]) -> dict[str, str]:
+    """A list's items become one value."""
     values = defaultdict(list)
     for path, value in dict.fromkeys(fields):
         values[path].append(value)
@@ -68,7 +69,7 @@ def short_names(paths: Iterable[str]) -> dict[str, str]:
 
 def key_fields(found: Explanation) -> list[Field]:
     """Every field but those that repeat the title, the telling ones first and noise last."""
-    fields = _merged(found.fields).items()
+    fields = merged(found.fields).items()
     kept = [field for field in fields if not found.titled or field[1] != found.decision.title]
     return sorted(kept, key=lambda field: _tier(*field))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
@@ -12,7 +12,7 @@ from triage.domain.decision import Decision, blinded
 from triage.domain.errors import InputError
 from triage.domain.outcome import Lane
 from triage.store import among
-from triage.store.decisions import census, load_decisions
+from triage.store.decisions import census, load_decisions, time_of
 from triage.store.tables import decisions, opinions
 
 LANES: tuple[str, ...] = get_args(Lane)
@@ -28,6 +28,8 @@ class QueueItem(Decision):
     first_seen: datetime | None = None
     item: str = ""
     """Names the item, whichever of its cases comes first."""
+    last_serial: int = 0
+    """Of the cases that it stands for."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,18 @@ def queue(
     return _items(connection, lane, limit, *conditions)
 
 
+def item_of(
+    connection: Connection, lane: str, case_pk: int, *conditions: ColumnElement[bool]
+) -> QueueItem | None:
+    """The item that a case waits in, if that is in this lane."""
+    if not (
+        name := connection.scalar(select(decisions.c.item).where(decisions.c.case_pk == case_pk))
+    ):
+        return None
+    found = _items(connection, lane, 1, decisions.c.item == name, *conditions, scan=False)
+    return next(iter(found), None)
+
+
 def _items(
     connection: Connection,
     lane: str,
@@ -88,7 +102,11 @@ def _items(
         # A pattern that is emerging goes before a one-off.
         order = func.count().desc()
     head = func.min(decisions.c.case_pk).label("head")
-    facts = (func.count().label("cases"), func.min(decisions.c.moment).label("first"))
+    facts = (
+        func.count().label("cases"),
+        func.min(decisions.c.moment).label("first"),
+        func.max(decisions.c.case_pk).label("last"),
+    )
     rows = connection.execute(
         query.add_columns(item, head, *facts).group_by(item).order_by(order, head).limit(limit)
     ).all()
@@ -107,8 +125,9 @@ def _items(
             **vars(blinded(found[row.head])),
             cases=row.cases,
             twins=tuple(found[pk].id for pk in members.get(row.item, ())),
-            first_seen=None if row.first is None else datetime.fromtimestamp(row.first, UTC),
+            first_seen=time_of(row.first),
             item=row.item,
+            last_serial=row.last,
         )
         for row in rows
     ]

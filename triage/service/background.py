@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ class Background:
     def __init__(self, folder: Path, job: str) -> None:
         self.busy = False
         self.progress: tuple[str, int, int | None] | None = None
+        self.started_at = self.progressed_at = 0.0
+        self.stopped = False
+        """The last job was cut off by `close`."""
         self.result: Any = None
         self.problem: str | None = None
         self._command = [sys.executable, "-P", "-m", "triage.service.jobs", str(folder), job]
@@ -28,7 +32,8 @@ class Background:
         with self._lock:
             self._wanted = options
             if not self.busy:
-                self.busy = True
+                self.busy, self.started_at = True, time.time()
+                self.progressed_at = self.started_at
                 threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -38,10 +43,15 @@ class Background:
                 if options is None:
                     self.busy = False
                     return
+                self.stopped, self.started_at = False, time.time()
             try:
                 self._run(options)
             except OSError as error:
-                self.problem = f"The background process failed: {error}"
+                self.result, self.problem = None, f"The background process failed: {error}"
+            if self.stopped and self._process:
+                self._process.kill()
+                self._process.wait()
+                self.result = self.problem = None
 
     def _run(self, options: dict[str, Any]) -> None:
         if self._process is None or self._process.poll() is not None:
@@ -53,22 +63,25 @@ class Background:
                 stdout=subprocess.PIPE,
                 env={"OMP_NUM_THREADS": threads, **os.environ},
             )
+        if self.stopped:
+            return
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(orjson.dumps(options) + b"\n")
         self._process.stdin.flush()
         for line in self._process.stdout:
             sort, value = orjson.loads(line)
             if sort == "progress":
-                self.progress = tuple(value)
+                self.progress, self.progressed_at = tuple(value), time.time()
                 continue
             self.result, self.problem = (value, None) if sort == "result" else (None, value)
             return
+        self.result = None
         self.problem = f"The background process ended with status {self._process.wait()}."
 
     def close(self) -> None:
         """Every job can be cut off at any point, and taken up again."""
         with self._lock:
-            self._wanted = None
+            self._wanted, self.stopped = None, self.busy
         if self._process:
             with suppress(OSError):
                 self._process.kill()

@@ -11,12 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from triage.domain.errors import TriageError
+from triage.insight.overview import costs_by_day, describe_cost
+from triage.pipeline.failures import failures_in
 from triage.service.live import Live
 from triage.service.upkeep import triage_new_cases
-from triage.store.tables import decisions
+from triage.store.tables import decisions, votes
 from triage.workspace import Workspace
 
 _EMBEDDED_AHEAD, _PROGRESS_EVERY = 300, 0.3
@@ -33,14 +35,29 @@ def _learn(workspace: Workspace) -> None:
 
 
 def _run(workspace: Workspace, embedded: bool) -> dict[str, Any]:
-    work = workspace.run(embedded=embedded).work
-    return {"calls": work.calls, "cost": work.cost}
+    with workspace.database.reading() as connection:
+        earlier = connection.scalar(select(func.max(votes.c.pk))) or 0
+    done = workspace.run(embedded=embedded)
+    with workspace.database.reading() as connection:
+        cost = describe_cost(costs_by_day(connection, votes.c.pk > earlier))
+    pending = done.totals.by_status["pending"]
+    return {
+        "calls": done.work.calls,
+        "cost": cost,
+        "failures": failures_in(done.work),
+        "pending": pending,
+    }
 
 
 def _survey(workspace: Workspace) -> dict[str, Any]:
+    from triage.insight.drift_wording import describe_drift
+
     drift = workspace.drift()
+    # After drift, which may itself move decisions.
+    version, at = workspace.review.version(), time.time()
     changes = [{"name": n, "summary": c.summary, **vars(c)} for n, c in drift.changes.items()]
-    return {"drift": drift, "changes": changes, "zones": workspace.zones(), "at": time.time()}
+    found = {"drift": drift, "changes": changes, "sentence": describe_drift(drift)}
+    return found | {"zones": workspace.zones(), "version": version, "at": at}
 
 
 JOBS: dict[str, Callable[..., Any]] = {

@@ -1,5 +1,9 @@
 """Loading stored cases, and finding them by name."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
+
 import orjson
 from sqlalchemy import ColumnElement, Connection, or_, select
 
@@ -29,10 +33,17 @@ def load_cases(connection: Connection, pks: list[int]) -> dict[int, Case]:
 
 def find_case(connection: Connection, name: str) -> int:
     """The pk that `[source:]id[@revision]` names. With no revision, it is the newest."""
-    found = find_cases(connection, [name])[name]
-    if isinstance(found, InputError):
-        raise found
-    return found
+    return require_cases(connection, [name])[name]
+
+
+def require_cases(connection: Connection, names: Sequence[str]) -> dict[str, int]:
+    pks = {}
+    listed = [names] if isinstance(names, str) else [*names]
+    for name, found in find_cases(connection, listed).items():
+        if isinstance(found, InputError):
+            raise found
+        pks[name] = found
+    return pks
 
 
 def find_cases(connection: Connection, names: list[str]) -> dict[str, int | InputError]:
@@ -91,9 +102,36 @@ OTHER_REVISIONS = select(cases.c.pk, _other.c.pk.label("other_pk")).join(
 
 
 def mentions_word(connection: Connection, word: str) -> ColumnElement[bool]:
-    # SQLite's LIKE ignores letter case by itself, and lowering a copy of each case is slow.
-    test = "contains" if connection.dialect.name == "sqlite" else "icontains"
-    spellings = {"id": word, "title": word, "content": orjson.dumps(word).decode()[1:-1]}
+    """In any letter case, and with its accents composed or apart."""
+    forms = sorted({word, unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)})
+    sqlite = connection.dialect.name == "sqlite"
     return or_(
-        *(getattr(cases.c[name], test)(text, autoescape=True) for name, text in spellings.items())
+        *(
+            _contains(cases.c[name], text, sqlite)
+            for form in forms
+            for name, text in (("id", form), ("title", form), ("content", _in_json(form)))
+        )
     )
+
+
+def _in_json(text: str) -> str:
+    return orjson.dumps(text).decode()[1:-1]
+
+
+def _contains(column: ColumnElement[str], text: str, sqlite: bool) -> ColumnElement[bool]:
+    if text.isascii():
+        # SQLite's LIKE ignores letter case by itself, and lowering a copy of each case is slow.
+        return (column.contains if sqlite else column.icontains)(text, autoescape=True)
+    # SQLite knows the letter cases only of ASCII, and PostgreSQL only those of its locale.
+    letters = [_letter_cases(letter) for letter in text]
+    if sqlite:
+        parts = (f"[{ways}]" if ways[1:] or ways in "*?[" else ways for ways in letters)
+        return column.bool_op("GLOB")(f"*{''.join(parts)}*")
+    return column.regexp_match("".join(f"(?:{'|'.join(map(re.escape, w))})" for w in letters))
+
+
+def _letter_cases(letter: str) -> str:
+    upper = letter.upper()
+    # After another letter, a capital sigma is lowered to its final form.
+    ways = {letter, upper, letter.lower(), upper.lower(), f"a{upper}".lower()[1:]}
+    return "".join(sorted(way for way in ways if len(way) == 1))

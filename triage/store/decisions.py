@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,6 +16,13 @@ from triage.store import Row, count_up, insert
 from triage.store.changes import record_change
 from triage.store.rows import among
 from triage.store.tables import cases, decisions
+
+MOMENT = func.coalesce(decisions.c.moment, decisions.c.added)
+"""A case's time, or else when it was added."""
+
+
+def time_of(moment: float | None) -> datetime | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC)
 
 
 def open_decisions(

@@ -68,6 +68,9 @@ class BallotRow(_Row, table=True):
     confirms: str | None = Field(description="the verdict that one agreeing vote would confirm")
     closed: bool
     opened_at: datetime
+    earlier: dict[str, Any] | None = Field(
+        sa_type=JSON_OR_NULL, description="its panel and seats before another committee reopened it"
+    )
 
 
 class VoteRow(_Row, table=True):
@@ -124,7 +127,7 @@ class ActionRow(_Row, table=True):
     label_pk: int | None = Field(index=True, sa_type=BIG, description="the label undone")
     subject: str | None = Field(description="the lane parked in, or the verdict acknowledged")
     related: list[str] | None = Field(sa_type=JSON_OR_NULL, description="when it was parked")
-    done_at: datetime
+    done_at: datetime = Field(index=True)
 
 
 class ClaimRow(_Row, table=True):

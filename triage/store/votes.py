@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -70,12 +71,23 @@ def load_rounds(connection: Connection, group_keys: Collection[str]) -> dict[str
     cast = latest_votes(connection, [b.pk for rows in by_group.values() for b in rows])
     result: dict[str, Rounds] = defaultdict(Rounds)
     for key, rows in by_group.items():
-        singles = [Round([b], [cast[b.pk][s] for s in b.seats if s in cast[b.pk]]) for b in rows]
+        singles = [_round(ballot, cast[ballot.pk]) for ballot in rows]
         first = _current([single for single in singles if single.ballots[0].follows is None])
         keys = {ballot.key for ballot in first.ballots}
         second = next((single for single in singles if single.ballots[0].follows in keys), Round())
         result[key] = Rounds(first, second)
     return result
+
+
+def _round(ballot: Row, by_seat: dict[str, Row]) -> Round:
+    """A new member who cannot be reached must not take away the quorum that a ballot had."""
+    found = Round([ballot], [by_seat[seat] for seat in ballot.seats if seat in by_seat])
+    if found.tally.quorum or not ballot.earlier:
+        return found
+    answered = [vote.seat for vote in found.votes if vote.verdict or vote.refused]
+    seats = list(dict.fromkeys([*ballot.earlier["seats"], *answered]))
+    before: Any = SimpleNamespace(**ballot._asdict() | ballot.earlier | {"seats": seats})
+    return Round([before], [by_seat[seat] for seat in seats if seat in by_seat])
 
 
 def _current(newest_first: list[Round]) -> Round:

@@ -1,24 +1,92 @@
+// Decides whether a key may act. Streamlit's own shortcuts get only what passes here.
 if (!window.grayzoneKeys) {
   window.grayzoneKeys = true;
-  const reasonBox = () => document.querySelector('[class*="st-key-reason-"] input');
-  window.addEventListener("keydown", (event) => {
-    const typing = event.target.matches?.("input:not([type=checkbox]), textarea");
-    const inDialog = document.querySelector('[role="dialog"]');
-    if (typing) {
-      const onQueue = event.target.closest('[class*="st-key-reason-"], .st-key-filter');
-      if (onQueue && ["Enter", "Escape"].includes(event.key)) {
-        setTimeout(() => event.target.blur());
-      }
-    } else if (event.key.length === 1 && (event.repeat || inDialog)) {
-      // A held key would label case after case unseen, and so would one behind a dialog.
-      event.stopImmediatePropagation();
-    } else if (event.key === "/" && reasonBox()) {
-      event.preventDefault();
-      reasonBox().focus();
+  // Nobody reads a case faster, so an earlier key was meant for another.
+  const SEEN_AFTER = 250;
+  // A letter that is no shortcut is typing that has missed its box, and so are those that follow.
+  const TYPING_LASTS = 700;
+  const REASON = ".st-key-reason input", LATE_REASON = ".st-key-late-text input";
+  const find = (selector) => document.querySelector(selector);
+  const isBox = (element) => element.matches?.("input:not([type=checkbox]), textarea");
+  const drawn = () => find("#drawn")?.dataset;
+  const body = document.body.dataset;
+  let shown, shownAt = 0, actedOn, labelling = false, typedAt = -Infinity, box, whenDrawn;
+
+  const waiting = () => actedOn !== undefined && drawn()?.draw === actedOn;
+  const seen = () => !waiting() && !document.hidden && performance.now() - shownAt >= SEEN_AFTER;
+  const mark = () => { body.seen = Boolean(drawn()) && seen(); };
+  const acted = (labels) => { [actedOn, labelling] = [drawn()?.draw, labels]; mark(); };
+  const later = (selector) => { whenDrawn = () => find(selector)?.click(); };
+
+  new MutationObserver(() => {
+    if (drawn()?.case !== shown) {
+      [shown, shownAt] = [drawn()?.case, performance.now()];
+      setTimeout(mark, SEEN_AFTER + 5);
     }
-  }, true);
-  // Shortcuts are silent while a tick box has the focus.
+    if (whenDrawn && !waiting()) {
+      setTimeout(whenDrawn, 50);
+      whenDrawn = undefined;
+    }
+    mark();
+  }).observe(document.body, { childList: true, subtree: true });
+  document.addEventListener("visibilitychange", mark);
+
+  function refuse(event, say) {
+    event.stopImmediatePropagation();
+    if (say) {
+      body.refused = true;
+      clearTimeout(refuse.timer);
+      refuse.timer = setTimeout(() => delete body.refused, 2000);
+    }
+  }
+
+  function inBox(event) {
+    const ours = event.target.closest(".st-key-controls, .st-key-late, .st-key-filter");
+    if (!ours || event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+    if (event.key === "Enter" && event.target.matches(LATE_REASON) && waiting()) {
+      // The label must have landed, or the reason would go to the one before.
+      event.preventDefault();
+      refuse(event);
+      later(".st-key-late-add button");
+    }
+    setTimeout(() => { event.target.blur(); box = undefined; });
+  }
+
+  function outsideBox(event) {
+    const key = event.key.toLowerCase();
+    if (["enter", "escape"].includes(key)) box = undefined;
+    if (key.length > 1 || event.ctrlKey || event.metaKey || event.altKey) return;
+    // A held key would label case after case unseen, and so would one behind a dialog.
+    if (event.repeat || find('[role="dialog"]')) return refuse(event);
+    if (!find(LATE_REASON)) return;
+    if ("/?".includes(key)) {
+      const late = key === "?" || (labelling && !seen()) || !find(REASON);
+      event.preventDefault();
+      return find(late ? LATE_REASON : REASON).focus();
+    }
+    const typing = (box && !box.isConnected) || performance.now() - typedAt < TYPING_LASTS;
+    if (key === "u" && waiting() && !typing) {
+      refuse(event);
+      return later('[class*="st-key-undo-"] button');
+    }
+    if (typing || !drawn()?.keys.includes(key)) {
+      if (key !== " " || typing) typedAt = performance.now();
+      return refuse(event, typing);
+    }
+    if (key !== "u" && !seen()) return refuse(event, true);
+    acted(!"su".includes(key));
+  }
+
+  window.addEventListener("keydown", (e) => (isBox(e.target) ? inBox : outsideBox)(e), true);
+  // If a redraw takes this box away, what is typed on must not run as shortcuts.
+  window.addEventListener("focusin", (event) => {
+    box = event.target.closest?.(".st-key-controls, .st-key-late") && isBox(event.target) ? event.target : undefined;
+  });
+  window.addEventListener("pointerdown", (event) => { if (event.target !== box) box = undefined; }, true);
   window.addEventListener("click", (event) => {
+    const pressed = (name) => event.target.closest(`[class*="st-key-${name}-"] button:enabled`);
+    if (pressed("verdict") || pressed("skip") || pressed("undo")) acted(Boolean(pressed("verdict")));
+    // Shortcuts are silent while a tick box has the focus.
     if (event.detail && event.target.closest('[class*="st-key-together-"]')) {
       setTimeout(() => document.activeElement.blur());
     }
