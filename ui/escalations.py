@@ -9,7 +9,7 @@ from triage.domain.wording import counted
 from triage.review.acknowledgements import Acknowledgement
 from triage.review.incidents import Incident
 from ui.live import REFRESH_SECONDS, latest
-from ui.shared import action, analyst, render, tabs, workspace
+from ui.shared import action, analyst, may, render, tabs, workspace
 
 _CARDS, _CASES = 15, 100
 
@@ -58,7 +58,7 @@ def _acknowledged() -> None:
 
 def _card_buttons(incident: Incident, label: str, key: str) -> bool:
     with st.container(horizontal=True, vertical_alignment="center"):
-        pressed = st.button(label, key=key)
+        pressed = may("review.acknowledge") and st.button(label, key=key)
         listed = st.toggle("List cases", key=f"list {label} {min(incident.serials)}")
     if listed:
         found = workspace().review.escalated(incident, _CASES)

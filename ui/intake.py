@@ -1,10 +1,10 @@
-"""Naming a committee, adding alerts and running on them; and the first screen, which leads there."""
+"""Naming a committee, adding alerts and running on them, which is also the first screen."""
 
 import streamlit as st
 
 from triage import InputError, Upload
 from triage.service.runs import add_and_run, name_committee, report_on
-from ui.shared import action, console, render, workspace
+from ui.shared import action, console, may, render, workspace
 
 _DAY_FIRST = {"As the file shows": None, "Day first": True, "Month first": False}
 
@@ -23,6 +23,9 @@ def _await_decisions() -> None:
 
 
 def intake() -> None:
+    if not may("run"):
+        st.info("Adding alerts and starting a run take a lead.")
+        return
     embedded = not workspace().config.committee and _choose_committee()
     with st.container(border=True):
         files = st.file_uploader(
@@ -88,7 +91,7 @@ def _progress() -> None:
     if not (report := report_on(workspace(), console().runner)):
         return
     render("run", report=report)
-    if report.state == "going":
+    if report.state == "going" and may("run"):
         st.progress(report.share)
         st.button("Stop", icon=":material/stop_circle:", on_click=_stop)
 

@@ -11,7 +11,7 @@ from triage.review import highlights
 from triage.review.story import MAX_COUNTED, TIMELINE_DAYS
 from ui.last_step import late_reason, mark_drawn, undo
 from ui.rule_editor import edit_rule
-from ui.shared import action, analyst, escaped, render, shift, workspace
+from ui.shared import action, analyst, escaped, may, render, shift, workspace
 
 # Streamlit keeps C and R for itself.
 _TAKEN_KEYS = set("CRSU")
@@ -43,7 +43,11 @@ def judge(
     members = review.members(item, _MAX_TOGETHER, only) if item and item.cases > 1 else []
     story = review.story(found.decision.ref)
     render("heading", found=found, case=found.decision, item=item, link=story.link)
-    wants_rule, wants_more = _controls(found, place, item, members)
+    wants_rule = wants_more = False
+    if may("review.label"):
+        wants_rule, wants_more = _controls(found, place, item, members)
+    elif item:
+        st.button("Skip", key=f"skip {item.ref}", shortcut="S", on_click=_skip, args=(item,))
     embedded = any(vote.member.startswith(EMBEDDED_PREFIX) for vote in found.votes)
     render(
         "evidence",
@@ -59,7 +63,8 @@ def judge(
         max_counted=MAX_COUNTED,
         timeline_days=TIMELINE_DAYS,
     )
-    mark_drawn(place, found.decision.ref, [*verdict_keys(verdicts), "S" if item else None])
+    keys = verdict_keys(verdicts) if may("review.label") else []
+    mark_drawn(place, found.decision.ref, [*keys, "S" if item else None])
     reason = st.session_state.get("reason", "")
     if wants_rule:
         edit_rule(highlights.draft_rule(found, found.decision.verdict or verdicts[-1], reason))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from ui.shared import action, analyst, render, shift
+from ui.shared import action, analyst, may, render, shift
 
 
 def late_reason(place: str) -> None:
@@ -28,7 +28,8 @@ def late_reason(place: str) -> None:
 
 def mark_drawn(place: str, ref: str = "", keys: Sequence[str | None] = ()) -> None:
     """Call it last. `keys` are the shortcuts that act on the case."""
-    active = "".join(filter(None, [*keys, "U" if shift().last_step(place) else None]))
+    can_undo = shift().last_step(place) and may("review.undo")
+    active = "".join(filter(None, [*keys, "U" if can_undo else None]))
     with st.container(key="hidden-drawn"):
         render("drawn", ref=ref, keys=active.lower(), draw=uuid.uuid4().hex)
 

@@ -32,9 +32,12 @@ def _strip() -> None:
         since = review.decided_since(done) if (done := state.get("labelled")) else 0
         run = report_on(workspace(), shared.runner) if shared.runner.busy else None
         # A run that is going has taken over from the one that failed.
-        problems = run.failures if run else review.still_failing(health.problems)
+        problems = (
+            run.failures if run else health.problems and review.still_failing(health.problems)
+        )
         crash = shared.runner.problem if health.by_status["pending"] and not run else None
-        own = [shared.live.problem, shared.learner.problem, crash, workspace().config_notice]
+        own = [shared.live.problem, shared.learner.problem, crash]
+        notice = workspace().config_notice
     except TriageError as error:
         st.text(str(error))
         return
@@ -42,6 +45,7 @@ def _strip() -> None:
         "status",
         health=health,
         problems=[*problems, *filter(None, own)],
+        notice=notice,
         running=bool(run),
         outcome=state.get("outcome"),
         done=done,

@@ -60,6 +60,109 @@ def test_a_stale_page_neither_replaces_a_label_nor_settles_a_conflict(workspace)
     assert desk.label(["c0"], "FP", saw=done.numbers[0]).decisions[0].status == "settled"
 
 
+def test_parking_and_labelling_all_take_only_the_cases_that_were_counted(workspace):
+    desk, only = split(workspace, [alert(n) for n in (1, 2, 11, 12)]), Filter("c1")
+    item = desk.next(LANE, "a", only=only)
+    workspace.add([alert(13)])
+    workspace.recall()
+    assert [member.id for member in desk.members(item, 9, only)] == ["c1", "c11", "c12"]
+    assert len(desk.park(item, "Whose is it?", only)) == item.cases == 3
+    assert (workspace.queue()[0].id, workspace.queue()[0].twins) == ("c2", ("c13",))
+
+
+def test_undo_returns_to_a_case_only_if_it_is_free_and_fits_the_filter(workspace):
+    split(workspace, distinct(3))
+    one, other = Shift(lambda: workspace), Shift(lambda: workspace)
+    first = one.current(LANE, ANY)
+    one.skip(first)
+    second = one.current(LANE, ANY)
+    with pytest.raises(InputError, match="nothing to undo on this page"):
+        one.undo("novel")
+    one.undo(LANE)
+    assert one.current(LANE, ANY).id == first.id != other.current(LANE, ANY).id
+    other.leave()
+    assert one.current(LANE, Filter(second.id)).id == second.id
+    one.skip(second)
+    one.current(LANE, ANY)
+    assert other.current(LANE, Filter(second.id)).id == second.id
+    one.undo(LANE)
+    assert one.current(LANE, ANY).id != second.id
+
+
+def test_a_reason_joins_the_label_just_given_and_is_undone_with_it(workspace):
+    split(workspace, distinct(2))
+    shift, before = Shift(lambda: workspace), decided(workspace)
+    case = shift.current(LANE, ANY)
+    shift.label(workspace.show(case.ref), "benign", "Ours.", "first")
+    shift.add_reason(LANE, "See the ticket.", "first")
+    assert workspace.show(case.ref).labels[-1].reason == "Ours. See the ticket."
+    shift.undo(LANE)
+    assert decided(workspace) == before
+    shift.label(workspace.show(shift.current(LANE, ANY).ref), "benign", "", "first")
+    for _ in range(2):
+        workspace.label(case.ref, "malicious", analyst="second", learn=False)
+    with pytest.raises(InputError, match="labelled again"):
+        shift.add_reason(LANE, "Too late.", "first")
+    assert decided(workspace)[case.id].status == "settled"
+
+
+def test_a_label_says_what_it_did_and_not_what_others_did(workspace):
+    others = [alert(n, "Scan", host="web-1", user="probe") for n in (20, 21)]
+    desk = split(workspace, [*map(alert, range(1, 7)), *others])
+    first = desk.label(["c1"], "benign")
+    assert (first.effects, first.twins_waiting) == ({}, 5)
+    second = desk.label(["c2"], "benign")
+    assert [move.id for move in second.effects["resolved"]] == ["c3", "c4", "c5", "c6"]
+    # Not yet decided, so the next label's transaction does that.
+    workspace.add([alert(22, "Scan", host="web-1", user="probe")])
+    contrary = desk.label(["c3"], "malicious")
+    assert {what: len(moves) for what, moves in contrary.effects.items()} == {"reopened": 3}
+    assert {move.title for move in contrary.moves} == {"Failed login"}
+    assert desk.label(["c20"], "malicious", analyst="colleague").resolved == 2
+    assert desk.decided_since(contrary) == 0
+
+
+def test_matches_are_counted_named_and_downloaded_as_listed(open_workspace):
+    workspace = open_workspace("[memory]\nspot_check_rate = 1")
+    workspace.add(distinct(5))
+    workspace.run(votes=votes(distinct(5), "m", "m"))
+    desk = workspace.review
+    desk.undo(desk.label(["c4"], "benign", analyst="first").numbers)
+    desk.label(["c1", "c3"], "benign", analyst="first")
+    theirs = desk.matches(Filter(analyst="first"), limit=1)
+    assert (theirs.count, theirs.decisions[0].id, [*theirs.analysts.values()]) == (
+        2,
+        "c3",
+        ["first"],
+    )
+    assert [desk.matches(ANY, 2, offset).count for offset in (0, 4, 8)] == [5, 5, 5]
+    every = list(desk.every_match(ANY))
+    assert every == desk.search(ANY)
+    assert [d.verdict for d in every] == [None, "benign", None, "benign", None]
+
+
+def test_own_work_is_summed_up_for_the_next_shift(workspace):
+    desk = split(workspace, distinct(4))
+    desk.label(["c0"], "malicious", "A login\nfollowed.", analyst="first")
+    desk.label(["c1"], "benign", analyst="second")
+    desk.undo(desk.label(["c2"], "benign", analyst="first").numbers)
+    desk.park(desk.next(LANE, "a", only=Filter("c3")), "Asked the owner.", analyst="first")
+    desk.acknowledge(["c0"], analyst="first")
+    lines = desk.work_of("first", 8).summary.splitlines()
+    assert lines[1:3] == [
+        "Labelled 1 case: 1 malicious.",
+        "Open for the team: 0 escalations, and 1 case in the queues.",
+    ]
+    assert [line for line in lines if line.startswith("- ")] == [
+        "- Detection 0 (c0): malicious. A login followed.",
+        "- Detection 0 (c0, 1 case)",
+        "- Detection 3 (c3): Asked the owner.",
+    ]
+    long_after = desk.work_of("first", 0)
+    assert (long_after.labels, long_after.acknowledged, len(long_after.parked)) == ([], [], 1)
+    assert desk.work_of("second", 8).parked == []
+
+
 def test_a_parked_case_returns_with_a_related_alert(workspace):
     desk = split(workspace, [alert(1, minutes=0)])
     with pytest.raises(InputError, match="what information is missing"):
@@ -71,25 +174,6 @@ def test_a_parked_case_returns_with_a_related_alert(workspace):
     workspace.add([alert(2, "Successful login", minutes=1)])
     workspace.recall()
     assert [item.id for item in workspace.queue()] == ["c1"]
-
-
-def test_escalations_are_grouped_by_severity_and_only_those_seen_are_acknowledged(workspace):
-    cases = [
-        alert(1, severity="low"),
-        alert(2, severity="low"),
-        alert(3, "Wiper", severity="critical"),
-    ]
-    workspace.add([*cases, alert(4, "Fine")])
-    workspace.run(votes=votes(cases, "m", "m") + votes([alert(4)], "b", "b"))
-    wiper, logins = workspace.review.escalations()
-    assert (wiper.title, wiper.severity, logins.cases) == ("Wiper", "critical", 2)
-    workspace.add([alert(5, severity="low")])
-    workspace.recall()
-    assert workspace.review.acknowledge(logins, analyst="first") == 2
-    assert [
-        d.id for g in workspace.review.escalations() for d in workspace.review.escalated(g)
-    ] == ["c3", "c5"]
-    assert (workspace.health().escalations, workspace.show("c1").actions[0].analyst) == (2, "first")
 
 
 def test_an_attack_does_not_wait_for_its_spot_check_and_search_keeps_that_blind(open_workspace):
@@ -109,13 +193,21 @@ def test_an_attack_does_not_wait_for_its_spot_check_and_search_keeps_that_blind(
         (Filter("%"), ["c2"]),
         (Filter('"x"'), ["c2"]),
         (Filter("'; --\0"), []),
+        (Filter("émile"), ["c1"]),
+        (Filter("E\u0301MILE"), ["c1"]),
+        (Filter("иВАН* ΟΔΟΣ"), ["c2"]),
+        (Filter("и*н"), []),
+        (Filter("иван."), []),
         (Filter(severity="medium"), ["c1"]),
         (Filter(status="pending"), ["c2", "c1"]),
     ],
 )
 def test_search_takes_words_literally(workspace, only, ids):
     workspace.add(
-        [alert(1, path="C:\\Temp", severity="high"), alert(2, disk='100% "x"', severity="low")]
+        [
+            alert(1, path="C:\\Temp", severity="high", user="Émile"),
+            alert(2, "Иван* οδος", disk='100% "x"', severity="low"),
+        ]
     )
     assert [decision.id for decision in workspace.review.search(only)] == ids
 

@@ -99,7 +99,7 @@ class Review:
     def still_failing(self, problems: Sequence[str]) -> list[str]:
         """Those of the workspace's problems whose cause has not gone."""
         with self._database.reading() as connection:
-            lapsed = lapsed_failures(connection, self._pipeline.config) if problems else []
+            lapsed = lapsed_failures(connection, self._pipeline.config)
         return [problem for problem in problems if problem not in lapsed]
 
     def latest_votes(self, since: datetime) -> LatestVotes:

@@ -20,7 +20,9 @@ if (!window.grayzoneKeys) {
 
   new MutationObserver(() => {
     if (drawn()?.case !== shown) {
-      [shown, shownAt] = [drawn()?.case, performance.now()];
+      // A page's first case replaces none that a key could have been meant for.
+      const first = shown === undefined && actedOn === undefined;
+      [shown, shownAt] = [drawn()?.case, first ? -Infinity : performance.now()];
       setTimeout(mark, SEEN_AFTER + 5);
     }
     if (whenDrawn && !waiting()) {
