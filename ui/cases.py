@@ -8,9 +8,10 @@ import streamlit as st
 from triage import Filter, Workspace
 from triage.domain.source import SEVERITIES
 from triage.review.export import write_decisions
-from ui.intake import intake
+from ui.intake import HISTORY, intake
 from ui.judging import judge_linked
 from ui.live import REFRESH_SECONDS, latest
+from ui.onboarding import onboarding
 from ui.shared import render, tabs, workspace
 
 _PAGE = 50
@@ -22,7 +23,7 @@ _DOWNLOADS = {"csv": "decisions.csv", "jsonl": "decisions.jsonl", "ocsf": "findi
 def cases() -> None:
     if linked := st.query_params.get("case"):
         return judge_linked(linked, "All cases")
-    tabs("cases", {"Search": _search, "Add alerts": intake})
+    tabs("cases", {"Search": _search, "Add alerts": intake, HISTORY: onboarding})
 
 
 def _search() -> None:

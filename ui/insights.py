@@ -81,6 +81,10 @@ def _overview() -> None:
     with st.container(horizontal=True, key="panels"):
         for panel in panels:
             _panel(*panel)
+    if found.trust:
+        render("section", title="Trust")
+        with st.container(key="trust"):
+            render("trust", trust=found.trust)
 
 
 @st.fragment(run_every=1)

@@ -4,13 +4,24 @@ import streamlit as st
 
 from triage import InputError, Upload
 from triage.service.runs import add_and_run, name_committee, report_on
-from ui.shared import action, console, may, render, workspace
+from ui.onboarding import onboarding
+from ui.shared import action, console, may, render, tabs, workspace
 
+HISTORY = "Start from a labelled history"
 _DAY_FIRST = {"As the file shows": None, "Day first": True, "Month first": False}
 
 
 def first_run(pending: int) -> None:
     render("welcome", pending=pending)
+    tabs("first", {"Add alerts": _first_intake, HISTORY: onboarding})
+
+
+def is_onboarding() -> bool:
+    """The first screen then stays, so that the replay's report can be read."""
+    return st.session_state.get("first tab") == HISTORY
+
+
+def _first_intake() -> None:
     intake()
     _await_decisions()
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from triage import Filter
 from triage.domain.source import SEVERITIES
-from ui.intake import first_run
+from ui.intake import first_run, is_onboarding
 from ui.judging import judge, judge_linked
 from ui.last_step import late_reason, mark_drawn, undo
 from ui.shared import render, shift, workspace
@@ -35,12 +35,12 @@ def _page(lane: str, when_empty: str) -> None:
         return judge_linked(linked, "Go to the queue")
     only, undone = _filter(lane), st.session_state.pop("undone", None)
     late_reason(lane)
-    item = shift().current(lane, only)
+    item = None if is_onboarding() else shift().current(lane, only)
     render("elsewhere", case=undone, item=item)
     if item:
         return judge(workspace().show(item.ref), lane, item, only)
     health = workspace().health()
-    if health.by_status.total() == health.by_status["pending"]:
+    if is_onboarding() or health.by_status.total() == health.by_status["pending"]:
         return first_run(health.by_status["pending"])
     if not health.waiting[lane]:
         st.info(when_empty)

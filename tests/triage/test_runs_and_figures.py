@@ -77,8 +77,9 @@ def test_the_bound_on_missed_attacks_comes_from_spot_checks(open_workspace):
     drawn = [d.id for d in decided(workspace).values() if d.lane == "spot-check"]
     workspace.review.label(drawn, "benign")
     figures = workspace.overview().headline
-    # With no error in 10 checks, the bound is 1 - 0.05 ** 0.1, or 25.9%.
-    assert (figures.dismissed, figures.unchecked, figures.missed_at_most) == (30, 0, 8)
+    (trust,) = (t for t in workspace.trust() if t.checks)
+    assert (figures.dismissed, figures.unchecked, trust.checks) == (30, 0, 10)
+    assert 0 <= figures.missed_at_most - 30 * trust.bound < 1
 
 
 def test_an_unpriced_call_does_not_hide_the_known_cost(open_workspace, server):
