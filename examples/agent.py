@@ -1,5 +1,6 @@
 """An agent of your own, as a committee member. It needs only the standard library.
 
+As a function: [[committee]]  function = "/path/to/agent.py:judge"
 As a command:  [[committee]]  command = ["python3", "/path/to/agent.py"]
 Over HTTP:     python3 agent.py 8700, and [[committee]]  url = "http://127.0.0.1:8700"
 

@@ -121,7 +121,7 @@ def _delete_orphans(connection: Connection, window: float) -> None:
     for table in (mentions, recalls, novelties, due_patterns):
         connection.execute(table.delete().where(unused(table.c.pattern, patterns.c.key)))
     connection.execute(gists.delete().where(gists.c.key.not_in(select(patterns.c.gist_key))))
-    used = set(connection.scalars(union(select(votes.c.prompt), select(votes.c.settings))))
+    used = set(connection.scalars(union(*map(select, votes.c["prompt", "settings", "trace"]))))
     connection.execute(
         texts.delete().where(
             among(texts.c.key, set(connection.scalars(select(texts.c.key))) - used)

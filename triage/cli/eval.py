@@ -1,19 +1,32 @@
 """`eval` and `evals`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from triage.cli.options import DryRun, Embedded, MaxCost, Votes
-from triage.cli.output import AsJson, json_bytes, opened, say, show, show_json, show_table, some
-from triage.cli.run import describe_estimate, report_votes, warn_of_embedded
+from triage.cli.options import DryRun, Embedded, MaxCost, Votes, pairs
+from triage.cli.output import (
+    AsJson,
+    given,
+    json_bytes,
+    opened,
+    say,
+    show,
+    show_json,
+    show_table,
+    some,
+)
+from triage.cli.run import describe_estimate, describe_totals, report_votes, warn_of_embedded
 from triage.domain.errors import InputError
 from triage.domain.wording import counted
 
 if TYPE_CHECKING:
-    from triage.evaluation.tables import Table
+    from triage.evaluation.evaluate import Evaluation
+    from triage.evaluation.table import Table
+    from triage.workspace import Workspace
 
 commands = typer.Typer()
 stored = typer.Typer(no_args_is_help=True, help="List and compare stored evaluations.")
@@ -27,11 +40,32 @@ Gate = Annotated[
 @commands.command("eval")
 def evaluate(
     context: typer.Context,
-    file: Path,
+    file: Annotated[Path | None, typer.Argument(help="Cases, or a regression set.")] = None,
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Rows of id and verdict.")
     ] = None,
     votes: Votes = None,
+    log: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Runs from Inspect AI, promptfoo, OpenTelemetry, Langfuse or any JSON.",
+        ),
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--field",
+            metavar="NAME=PATH",
+            help="Where a log has the id, run, member, verdict, rationale or steps.",
+        ),
+    ] = None,
+    passing: Annotated[
+        str | None, typer.Option("--pass", metavar="VALUE", help="The log's outcome that passes.")
+    ] = None,
+    queue: Annotated[
+        bool, typer.Option("--queue", help="Also add the log's cases and votes, for review.")
+    ] = False,
     memory: Annotated[
         Literal["none", "rules", "precedents", "both", "compare"] | None,
         typer.Option(help="What goes into prompts. The default is both; compare runs all four."),
@@ -40,10 +74,30 @@ def evaluate(
         str | None, typer.Option(help="Votes are kept by name: a new one asks anew.")
     ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Compare with this evaluation.")
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="Compare with this evaluation or baseline."),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the HTML report here.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a baseline, for --against.")
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    summary_file: Annotated[
+        Path | None, typer.Option("--summary", metavar="FILE", help="Write a summary in Markdown.")
+    ] = None,
+    rationales: Annotated[
+        bool, typer.Option("--rationales", help="In the JSON: every case's votes and steps.")
+    ] = False,
+    miss_cost: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=1e9,
+            metavar="CASES",
+            help="What a missed attack weighs, in queued cases (20).",
+        ),
     ] = None,
     max_flip_rate: Gate = None,
     max_split_rate: Gate = None,
@@ -51,7 +105,7 @@ def evaluate(
     min_accuracy: Gate = None,
     max_missed: Annotated[int | None, typer.Option(min=0, help="A gate on missed attacks.")] = None,
     no_regression: Annotated[
-        bool, typer.Option("--no-regression", help="A gate: not clearly worse than --against.")
+        bool, typer.Option("--no-regression", help="A gate: no attack lost, nothing clearly worse.")
     ] = False,
     embedded: Embedded = False,
     dry_run: DryRun = False,
@@ -63,58 +117,101 @@ def evaluate(
 
     # Its rules load on another core while the rest is imported.
     Thread(target=scanner).start()
+    from triage.evaluation import ci_reports
+    from triage.evaluation.baseline import baseline_file, by_case
     from triage.evaluation.gates import Gates
     from triage.evaluation.report import render_report
-    from triage.evaluation.tables import tables
+    from triage.evaluation.results import case_results
 
-    if truth is None and (min_accuracy is not None or max_missed is not None):
-        raise InputError("--min-accuracy and --max-missed need --truth.")
     if no_regression and against is None:
         raise InputError("--no-regression needs --against.")
+    if queue and log is None:
+        raise InputError("--queue goes with --log. For other cases, use `triage run`.")
     gates = Gates(
         max_flip_rate, max_split_rate, max_failed_rate, min_accuracy, max_missed, no_regression
     )
-    options = {"truth": truth, "votes": votes, "memory": memory, "name": name, "against": against}
+    options: dict[str, Any] = {"cases": file, "truth": truth, "votes": votes, "memory": memory}
+    options |= {"log": log and given(log), "fields": pairs("--field", fields), "passing": passing}
+    options |= {"name": name, "against": against, "embedded": embedded}
+    options |= {} if miss_cost is None else {"miss_cost": miss_cost}
+    options["needs_truth"] = min_accuracy is not None or max_missed is not None
     with opened(context) as workspace:
-        warn_of_embedded(workspace, embedded, votes)
+        warn_of_embedded(workspace, embedded, votes or log)
         if dry_run:
-            work = workspace.estimate_evaluation(file, embedded=embedded, **options)
+            work = workspace.estimate_evaluation(**options)
             if as_json:
                 return show_json({"calls": work.calls, "cost": work.cost})
             return show(describe_estimate(work))
-        result = workspace.evaluate(file, embedded=embedded, max_cost=max_cost, **options)
+        result = workspace.evaluate(max_cost=max_cost, **options)
+        if queue:
+            _queue(workspace, result, file)
     missed = gates.missed(result.summary)
-    summary = result.summary | {"missed_gates": missed}
+    summary: dict[str, Any] = result.summary | {
+        "missed_gates": missed,
+        "details": case_results(result, rationales),
+        "outcomes": by_case(result.outcomes),
+    }
     kept = workspace.folder / "evaluations" / f"{summary['number']}.json"
-    report = report or kept.with_suffix(".html")
-    for path, content in (
-        (kept, json_bytes(summary)),
-        (report, render_report(result, missed).encode()),
-    ):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    if as_json:
-        show_json(summary)
-    else:
-        size = f"{counted(len(result.subjects.titles), 'case')}, {summary['votes']:,} votes"
-        show(f"Evaluation {summary['number']}: {size}.")
-        _print(tables(summary))
-        _print_ids("\nFlipping cases", summary["flip_ids"])
+    outputs: list[tuple[Path | None, Callable[[], bytes]]] = [
+        (kept, lambda: json_bytes(summary)),
+        (report or kept.with_suffix(".html"), lambda: render_report(result, missed).encode()),
+        (junit, lambda: ci_reports.junit_xml(result, gates)),
+        (summary_file, lambda: ci_reports.markdown(summary, missed).encode()),
+        # A baseline that had failed would let the same failure pass the next time.
+        (
+            baseline if summary["complete"] and not missed else None,
+            lambda: baseline_file(result.outcomes),
+        ),
+    ]
+    for path, content in outputs:
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content())
+    show_json(summary) if as_json else _print_summary(summary)
     report_votes(result.work, result.recorded)
     if summary["complete"] and not result.recorded and not result.work.calls:
         say("Every vote was already stored. If the agent itself has changed, give a new --name.")
-    say(f"Wrote {kept} and {report}.")
+    say(f"Wrote {', '.join(str(path) for path, _ in outputs if path)}.")
+    for caveat in summary["caveats"]:
+        say(caveat, "yellow")
     if not summary["complete"]:
-        say("Incomplete: some calls got no answer. The same command makes only those.", "red")
+        say(ci_reports.INCOMPLETE, "red")
     for gate in missed:
         say(f"Gate missed. {gate}", "red")
+    if baseline and (missed or not summary["complete"]):
+        say(f"So {baseline} was not written.", "red")
     raise typer.Exit(0 if summary["complete"] and not missed else 1)
+
+
+def _queue(workspace: "Workspace", result: "Evaluation", file: Path | None) -> None:
+    from triage.evaluation.log_sheet import SOURCE
+    from triage.evaluation.results import check_queueable, logged_cases, logged_votes
+
+    check_queueable(result, workspace.config.task)
+    # Under a source of their own, as a log's ids may be other cases' too.
+    if file is None:
+        workspace.add(logged_cases(result), source=SOURCE, fields={"id": "id"})
+    else:
+        workspace.add(file)
+    say(describe_totals(workspace.run(votes=logged_votes(result)).totals))
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    from triage.evaluation.tables import tables
+
+    size = f"{counted(summary['cases'], 'case')}, {summary['votes']:,} votes"
+    show(f"Evaluation {summary['number']}: {size}.")
+    _print(tables(summary))
+    _print_ids("\nFlipping cases", summary["flip_ids"])
 
 
 def _print(found: "list[Table]") -> None:
     for table in found:
         show(f"\n{table.title}", style="bold")
-        show_table(table.headings, table.rows)
+        if table.note:
+            show(table.note)
+        if table.rows:
+            show_table(table.headings, table.rows)
 
 
 def _print_ids(title: str, ids: list[str]) -> None:

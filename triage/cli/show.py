@@ -31,6 +31,10 @@ def show_case(context: typer.Context, id: str, as_json: AsJson = False) -> None:
 def _vote_row(vote: "Vote") -> tuple[object, ...]:
     said = f"{vote.error}: {vote.rationale[:300]}" if vote.error else vote.rationale
     note = " (The case was shortened for this vote.)" if vote.shortened else ""
+    if vote.trace.steps:
+        note += f" Steps: {', '.join(step.tool for step in vote.trace.steps)[:600]}."
+    if vote.trace.url:
+        note += f" Trace: {vote.trace.url}"
     return vote.member, f"run {vote.run}", vote.verdict or "failed", said + note
 
 
@@ -49,6 +53,16 @@ def _print_explanation(found: "Explanation") -> None:
         "From your lists": [(line,) for line in found.context],
         "Related alerts": [(line,) for line in found.related],
         "Votes": [_vote_row(vote) for vote in found.votes if vote.round == 1],
+        "Where the runs part": [
+            (
+                parting.member,
+                f"step {finding.step}" if finding.step else "",
+                finding.headline + (f" ({finding.field})" if finding.field else ""),
+                "\n".join(f"{verdict}: {seen}" for verdict, seen in finding.sides.items()),
+            )
+            for parting in found.partings
+            for finding in parting.findings
+        ],
         "Votes with precedents": [_vote_row(vote) for vote in found.votes if vote.round == 2],
         "Precedents": [
             (

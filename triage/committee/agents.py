@@ -10,8 +10,8 @@ from tempfile import TemporaryFile
 from typing import IO, cast
 
 import aiohttp
-import orjson
 
+from triage.committee.agent_replies import LAST_WORDS_BYTES, TOO_LONG, agent_answer, agent_settings
 from triage.committee.member import (
     FILTERED,
     Answer,
@@ -19,33 +19,13 @@ from triage.committee.member import (
     api_key,
     http_failure,
     is_filtered,
-    token_count,
     turned_away,
 )
 from triage.committee.network import connection_failure, proxy_for, route
 from triage.committee.prompt import Prompt
 from triage.committee.question import Question
-from triage.committee.replies import MAX_REPLY_CHARS, read_reply
+from triage.committee.replies import MAX_REPLY_CHARS
 from triage.domain.member_config import MemberConfig
-
-_LAST_WORDS_BYTES = 300
-
-
-def _settings(config: MemberConfig) -> dict[str, str | None]:
-    return {"agent": config.title, "version": config.version}
-
-
-def _answer(config: MemberConfig, question: Question, output: bytes) -> Answer:
-    usage = None
-    with suppress(orjson.JSONDecodeError, AttributeError):
-        usage = orjson.loads(output).get("usage")
-    return Answer(
-        read_reply(output.decode(errors="replace"), question),
-        Prompt(question.as_json()),
-        _settings(config),
-        token_count(usage, "input_tokens", "prompt_tokens"),
-        token_count(usage, "output_tokens", "completion_tokens"),
-    )
 
 
 async def _read_bounded(stream: asyncio.StreamReader | aiohttp.StreamReader) -> bytes:
@@ -53,7 +33,7 @@ async def _read_bounded(stream: asyncio.StreamReader | aiohttp.StreamReader) -> 
         await stream.readexactly(MAX_REPLY_CHARS + 1)
     except asyncio.IncompleteReadError as whole:
         return whole.partial
-    raise CallFailed("the agent wrote over 1 MB", "skip")
+    raise CallFailed(TOO_LONG, "skip")
 
 
 class HttpAgent:
@@ -71,19 +51,18 @@ class HttpAgent:
         )
 
     async def ask(self, question: Question) -> Answer:
-        body = orjson.dumps(question.as_json())
         try:
             async with self._session.post(
-                self._config.url or "", data=body, allow_redirects=False
+                self._config.url or "", data=question.json, allow_redirects=False
             ) as got:
                 output = await _read_bounded(got.content)
         except aiohttp.ClientError as error:
             unknown = CallFailed(f"no connection ({type(error).__name__})", "retry")
             raise connection_failure(error, str(self.destination)) or unknown from None
         if got.status < 300:
-            return _answer(self._config, question, output)
+            return agent_answer(self._config, question, output.decode(errors="replace"))
         if is_filtered(got.status, text := output.decode(errors="replace")):
-            return turned_away(FILTERED, Prompt(question.as_json()), _settings(self._config))
+            return turned_away(FILTERED, Prompt(question.as_json()), agent_settings(self._config))
         raise http_failure(got.status, text, got.headers, self._key)
 
     async def close(self) -> None:
@@ -101,14 +80,14 @@ class CommandAgent:
     async def ask(self, question: Question) -> Answer:
         # Files, unlike pipes, cannot block an agent that ignores its input or logs a lot.
         with TemporaryFile() as given, TemporaryFile() as log:
-            given.write(orjson.dumps(question.as_json()) + b"\n")
+            given.write(question.json + b"\n")
             given.seek(0)
             status, output = await self._run(given, log)
             if status:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+                log.seek(max(0, log.seek(0, os.SEEK_END) - LAST_WORDS_BYTES))
                 last_words = log.read().decode(errors="replace").strip()
                 raise CallFailed(f"exit status {status}: {last_words}", "skip")
-        return _answer(self._config, question, output)
+        return agent_answer(self._config, question, output.decode(errors="replace"))
 
     async def _run(self, given: IO[bytes], log: IO[bytes]) -> tuple[int, bytes]:
         try:

@@ -115,6 +115,23 @@ def _ballot_row(poll: Poll) -> dict[str, Any]:
     }
 
 
+class Texts:
+    """Prompts, settings and traces that wait to be stored, each once."""
+
+    def __init__(self) -> None:
+        self._bodies: dict[str, str] = {}
+
+    def keep(self, value: Any) -> str | None:
+        if not value:
+            return None
+        body = orjson.dumps(value).decode()
+        self._bodies[key := digest(body)] = body
+        return key
+
+    def store(self, connection: Connection) -> None:
+        upsert(connection, texts, [{"key": k, "body": body} for k, body in self._bodies.items()])
+
+
 class VoteLog:
     """Collects the votes that arrive together, and stores them in one transaction."""
 
@@ -124,7 +141,7 @@ class VoteLog:
 
     def _clear(self) -> None:
         self._votes: list[dict[str, Any]] = []
-        self._texts: dict[str, str] = {}
+        self._texts = Texts()
         self._closed: dict[int, dict[str, Any]] = {}
         self._cases: set[int | None] = set()
 
@@ -138,8 +155,9 @@ class VoteLog:
                 "member": member,
                 "run": run,
                 **vars(answer.reading),
-                "settings": self._keep(answer.settings),
-                "prompt": self._keep(answer.prompt.body),
+                "settings": self._texts.keep(answer.settings),
+                "prompt": self._texts.keep(answer.prompt.body),
+                "trace": self._texts.keep(answer.trace.as_json()),
                 "shortened": answer.prompt.shortened,
                 "input_tokens": answer.input_tokens,
                 "output_tokens": answer.output_tokens,
@@ -149,13 +167,6 @@ class VoteLog:
             }
         )
 
-    def _keep(self, value: Any) -> str | None:
-        if not value:
-            return None
-        body = orjson.dumps(value).decode()
-        self._texts[key := digest(body)] = body
-        return key
-
     def close(self, ballot: OpenBallot, asked: list[str]) -> None:
         self._cases.add(ballot.poll.case_pk)
         self._closed[ballot.pk] = {"seats": asked, "closed": True}
@@ -164,9 +175,7 @@ class VoteLog:
         if not self._cases:
             return
         with self._database.writing() as connection:
-            upsert(
-                connection, texts, [{"key": key, "body": body} for key, body in self._texts.items()]
-            )
+            self._texts.store(connection)
             insert(connection, votes, self._votes)
             update_each(connection, ballots, self._closed)
             record_change(connection, "votes", filter(None, self._cases))

@@ -15,8 +15,9 @@ _SHAPES_REPLIES |= {"max_tokens", "max_case_chars"}
 def _identity(member: MemberConfig, folder: Path) -> str:
     """An agent whose script was edited is another member: it is asked, and earns trust, anew."""
     named = _SHAPES_REPLIES | ({"context_tokens"} & member.model_fields_set)
+    named |= {"function", "python"} if member.function else set()
     settings = digest(member.model_dump_json(include=named))[:12]
-    scripts = [folder / part for part in (member.command or ()) if len(part) < 255]
+    scripts = [folder / name for name in member.files]
     return "\0".join([settings, *(_file_version(path) for path in scripts if path.is_file())])
 
 

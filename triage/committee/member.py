@@ -1,5 +1,6 @@
 """The seam between the runner and whatever votes."""
 
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any, Literal, Protocol
 from triage.committee.prompt import Prompt
 from triage.committee.question import Question
 from triage.committee.replies import Reading, failure
+from triage.domain.steps import Trace
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,9 @@ class Answer:
     settings: Mapping[str, Any] = field(default_factory=dict)
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost: float | None = None
+    """In US dollars, if the agent says so itself."""
+    trace: Trace = field(default_factory=Trace)
 
 
 class CallFailed(Exception):
@@ -112,3 +117,20 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
 def token_count(usage: Any, *names: str) -> int | None:
     counts = (usage.get(name) for name in names) if isinstance(usage, dict) else ()
     return next((n for n in counts if isinstance(n, int) and 0 <= n < 1 << 40), None)
+
+
+def token_counts(usage: Any) -> tuple[int | None, int | None]:
+    return (
+        token_count(usage, "input_tokens", "prompt_tokens"),
+        token_count(usage, "output_tokens", "completion_tokens"),
+    )
+
+
+def amount(*stated: Any) -> float | None:
+    """The first that is a count, a cost or a time. A CSV file has it as text."""
+    for value in stated:
+        if isinstance(value, str | int | float) and not isinstance(value, bool):
+            with suppress(ValueError, OverflowError):
+                if math.isfinite(number := float(value)) and 0 <= number < 1 << 40:
+                    return number
+    return None

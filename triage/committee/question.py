@@ -115,6 +115,10 @@ class Question:
         }
 
     @cached_property
+    def json(self) -> bytes:
+        return orjson.dumps(self.as_json())
+
+    @cached_property
     def key(self) -> str:
         # A rule's new version may only link more cases, which is no reason to ask again.
         asked = self.as_json() | {"rules": self.rule_lines}

@@ -13,7 +13,7 @@ from triage.domain.fields import storable
 from triage.domain.task import spelling
 
 MAX_REPLY_CHARS = 1 << 20
-_MAX_RATIONALE_CHARS = 8000
+MAX_RATIONALE_CHARS = 8000
 _MAX_BRACES = 200
 _THOUGHTS_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHTS_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
@@ -51,7 +51,7 @@ class Reading:
 
 
 def failure(error: str, text: str = "", refused: bool = False) -> Reading:
-    return Reading(None, storable(text[:_MAX_RATIONALE_CHARS]), storable(error), refused=refused)
+    return Reading(None, storable(text[:MAX_RATIONALE_CHARS]), storable(error), refused=refused)
 
 
 def read_reply(reply: str, question: Question) -> Reading:
@@ -86,7 +86,7 @@ def read_reply(reply: str, question: Question) -> Reading:
     rationale = next((answer[k] for k in _RATIONALE_KEYS if isinstance(answer.get(k), str)), "")
     if not bare and _may_be_planted(question, verdict, "" if prose else rationale):
         return failure("the reply may only be quoting a verdict written in the case", reply)
-    rationale = storable((rationale or ("" if bare else prose))[:_MAX_RATIONALE_CHARS])
+    rationale = storable((rationale or ("" if bare else prose))[:MAX_RATIONALE_CHARS])
     return Reading(verdict, rationale, confidence=_confidence(answer.get("confidence")))
 
 

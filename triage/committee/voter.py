@@ -18,7 +18,7 @@ from triage.committee.prices import price_of
 from triage.committee.prompt import Prompt, first_prompt
 from triage.committee.question import Question
 from triage.committee.replies import failure
-from triage.domain.member_config import MemberConfig
+from triage.domain.member_config import GivenFunction, MemberConfig
 
 FIRST_BACKOFF = 0.5
 TYPICAL_REPLY_TOKENS = 100
@@ -98,7 +98,7 @@ class Voter:
             if self.destination:
                 announce(self.config.title, self.destination)
         expected = self._expected_cost(question)
-        if not self.config.embedded:
+        if not (self.config.embedded or isinstance(self.config, GivenFunction)):
             self._budget.take(expected)
         self.calls += 1
         start = time.monotonic()
@@ -111,7 +111,9 @@ class Voter:
             self._budget.correct(-expected)
             raise
         self._failures_in_a_row = 0
-        cost = self._price.of(answer.input_tokens, answer.output_tokens) if self._price else None
+        cost = answer.cost
+        if cost is None and self._price:
+            cost = self._price.of(answer.input_tokens, answer.output_tokens)
         self._budget.correct(0 if cost is None else cost - expected)
         self._dearest = max(self._dearest or 0, cost or 0)
         return Cast(answer, cost, time.monotonic() - start)
@@ -173,6 +175,12 @@ def open_member(config: MemberConfig, folder: Path) -> Member:
         from triage.committee.chat import ChatMember
 
         return ChatMember(config)
+    if config.function:
+        from triage.committee.functions import GivenAgent, HostedAgent
+
+        if isinstance(config, GivenFunction):
+            return GivenAgent(config, config.call)
+        return HostedAgent(config, folder)
     from triage.committee.agents import CommandAgent, HttpAgent
 
     return HttpAgent(config) if config.url else CommandAgent(config, folder)

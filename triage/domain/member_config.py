@@ -1,6 +1,8 @@
 """A `[[committee]]` entry of `triage.toml`."""
 
-from typing import Annotated, Self
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -18,11 +20,13 @@ class Section(BaseModel):
 
 
 class MemberConfig(Section):
-    """One member of the committee: a `model`, or your own agent at a `url` or as a `command`."""
+    """One member of the committee: a `model`, or your agent's `url`, `command` or `function`."""
 
     model: str | None = Field(default=None, min_length=1)
     url: Address | None = None
     command: tuple[str, ...] | None = Field(default=None, min_length=1)
+    function: str | None = None
+    python: str | None = Field(default=None, min_length=1)
     name: str | None = None
     version: str | None = None
     runs: int = Field(default=3, ge=1, le=100)
@@ -41,8 +45,12 @@ class MemberConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if sum(way is not None for way in (self.model, self.url, self.command)) != 1:
-            raise ValueError("a member needs exactly one of model, url and command")
+        if sum(way is not None for way in (self.model, self.url, self.command, self.function)) != 1:
+            raise ValueError("a member needs exactly one of model, url, command and function")
+        if self.function is not None and not re.fullmatch(r".+:\w[\w.]*", self.function):
+            raise ValueError('write function as "agent.py:judge" or "package.module:judge"')
+        if self.python and not self.function:
+            raise ValueError("python is only for a function")
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("give both input_price and output_price, or neither")
         return self
@@ -50,7 +58,18 @@ class MemberConfig(Section):
     @property
     def title(self) -> str:
         where = self.url.partition("?")[0].rpartition("@")[2] if self.url else None
-        return self.name or self.model or where or " ".join((self.command or ())[:2])
+        return (
+            self.name or self.model or where or self.function or " ".join((self.command or ())[:2])
+        )
+
+    @property
+    def files(self) -> list[str]:
+        """The paths, from the workspace's folder, at which the agent's own code may be."""
+        names = list(self.command or ())
+        if module := (self.function or "").rpartition(":")[0]:
+            path = module.replace(".", "/")
+            names = [module] if module.endswith(".py") else [f"{path}.py", f"{path}/__init__.py"]
+        return [name for name in names if len(name) < 255]
 
     @property
     def embedded(self) -> bool:
@@ -59,6 +78,12 @@ class MemberConfig(Section):
     @property
     def ollama(self) -> bool:
         return (self.model or "").startswith(("ollama/", "ollama_chat/"))
+
+
+class GivenFunction(MemberConfig):
+    """A function that a caller handed in. It runs in the caller's process."""
+
+    call: Callable[[Any], Any] = Field(exclude=True)
 
 
 EMBEDDED_COMMITTEE = (

@@ -1,23 +1,27 @@
 """One evaluation from start to end: votes, figures, comparisons, and the stored result."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from triage.cases.records import Input, name_of
-from triage.committee.runner import Work
+from triage.cases.records import Input
+from triage.committee.runner import Runner, Work
 from triage.domain.errors import InputError
-from triage.domain.vote import majority
 from triage.evaluation import archive
-from triage.evaluation.metrics import UNMEASURED, Figures, case_flags, summarise
-from triage.evaluation.polling import Subjects, live_sheet, polls
+from triage.evaluation.committees import MISS_COST, rank_committees
+from triage.evaluation.comparison import Outcomes, compare, outcomes_of
+from triage.evaluation.disagreements import explain_flips
+from triage.evaluation.metrics import UNMEASURED, Figures, summarise
+from triage.evaluation.polling import function_runner, live_sheet, polls
 from triage.evaluation.sheet import Sheet, recorded_sheet
 from triage.evaluation.statistics import Array
+from triage.evaluation.subjects import Subjects
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.recorded_votes import Recorded
-from triage.rules.feedback_rows import read_truth
 
 ARMS = ("none", "rules", "precedents", "both")
 
@@ -30,13 +34,57 @@ class Options:
     """What goes into the prompts. The default is both; `compare` evaluates all four."""
     name: str | None = None
     """Votes are kept by name, so a new name asks everything anew."""
-    against: str | None = None
+    against: str | Path | None = None
+    """A stored evaluation's name or number, or a baseline file."""
     embedded: bool = False
     max_cost: float | None = None
+    needs_truth: bool = False
+    """Stop before any call if nothing says which verdicts are right."""
+    miss_cost: float = MISS_COST
+    """In choosing a committee: how many cases an analyst would look at to catch one attack."""
+    agent: Callable[[Any], Any] | None = None
+    """A function, plain or async, in place of the committee."""
+    runs: int | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    version: str | None = None
+    """These four are the `agent`'s. Without a version, no earlier vote of it is used again."""
+    log: Input | None = None
+    """Another tool's runs, in place of the committee."""
+    fields: Mapping[str, str] = field(default_factory=dict)
+    passing: str | float | None = None
+    """The log's outcome that is a pass."""
 
     @property
     def arms(self) -> tuple[str, ...]:
         return ARMS if self.memory == "compare" else (self.memory or "both",)
+
+    @property
+    def agent_settings(self) -> dict[str, Any]:
+        names = ("runs", "concurrency", "timeout", "version")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.votes is not None or self.log is not None
+
+    def check(self) -> None:
+        if self.is_recorded and (self.memory or self.embedded):
+            raise InputError(
+                "Recorded votes cannot react to a prompt: drop --memory and --embedded."
+            )
+        if sum(way is not None for way in (self.votes, self.log, self.agent)) + self.embedded > 1:
+            raise InputError("Give only one of --votes, --log, --embedded and an agent.")
+        if self.log is None and (self.fields or self.passing is not None):
+            raise InputError("--field and --pass go with --log.")
+        if self.agent is None and self.agent_settings:
+            raise InputError(
+                f"`{min(self.agent_settings)}` goes with `agent`. Members have their own."
+            )
+        if self.agent is not None and self.max_cost is not None:
+            raise InputError("`max_cost` needs prices: name the function in triage.toml with them.")
+        if self.name is not None and not re.fullmatch(r"(?!\d+$)[\w./-]{1,100}", self.name):
+            raise InputError("A name holds letters, digits and . / _ -, and is not just a number.")
 
 
 @dataclass(frozen=True)
@@ -48,81 +96,104 @@ class Evaluation:
     subjects: Subjects
     sheet: Sheet
     truth: Array | None
+    outcomes: Outcomes
 
 
-def _prepare(pipeline: Pipeline, given: Input, options: Options) -> tuple[Subjects, Array | None]:
-    """Read and check everything, before any call is paid for."""
-    if options.votes is not None and (options.memory or options.embedded):
-        raise InputError("Recorded votes cannot react to a prompt: drop --memory and --embedded.")
-    if options.name is not None and not re.fullmatch(r"(?!\d+$)[\w./-]{1,100}", options.name):
-        raise InputError("A name holds letters, digits and . / _ -, and is not just a number.")
-    subjects = Subjects.read(pipeline, given)
-    if options.truth is None:
-        return subjects, None
-    task = pipeline.config.task
-    known = read_truth(options.truth, task)
-    if known.keys().isdisjoint(subjects.titles):
-        raise InputError(f"{name_of(options.truth)}: no row names one of these cases")
-    truth = [task.verdicts.index(known[i]) if i in known else UNMEASURED for i in subjects.titles]
-    return subjects, np.array(truth)
+def _read_cases(pipeline: Pipeline, given: Input | None, options: Options) -> Subjects:
+    if given is None:
+        raise InputError("Give a file of cases, or another tool's runs with --log.")
+    subjects = Subjects.read(pipeline.config, given)
+    if options.truth is not None:
+        subjects.add_truth(options.truth, pipeline.config.task)
+    if options.needs_truth and not subjects.truth:
+        raise InputError("--min-accuracy and --max-missed need --truth.")
+    return subjects
 
 
-def estimate(pipeline: Pipeline, given: Input, options: Options) -> Work:
-    subjects, _ = _prepare(pipeline, given, options)
-    if options.votes is not None:
+def _runner(pipeline: Pipeline, options: Options) -> Runner:
+    if options.agent is not None:
+        return function_runner(pipeline, options.agent, options.agent_settings)
+    return pipeline.runner(options.embedded, options.max_cost)
+
+
+def estimate(pipeline: Pipeline, given: Input | None, options: Options) -> Work:
+    options.check()
+    if options.log is not None:
         return Work()
-    runner = pipeline.runner(options.embedded, options.max_cost)
+    subjects = _read_cases(pipeline, given, options)
+    if options.is_recorded:
+        return Work()
+    runner = _runner(pipeline, options)
     for arm in options.arms:
         runner.estimate(polls(pipeline, subjects, arm, options.name))
     return runner.work
 
 
-def evaluate(pipeline: Pipeline, given: Input, options: Options) -> Evaluation:
-    subjects, truth = _prepare(pipeline, given, options)
-    baseline = (
-        archive.load_outcomes(pipeline.database, options.against) if options.against else None
-    )
-    if baseline and subjects.titles.keys().isdisjoint(baseline["id"]):
-        raise InputError(f"The evaluation {options.against!r} has none of these cases.")
-    work, recorded = Work(), None
-    if options.votes is not None:
-        sheet, recorded = recorded_sheet(pipeline.config.task, subjects.titles, options.votes)
-        sheets = {"recorded": sheet}
+def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evaluation:
+    options.check()
+    task, work, recorded, caveats = pipeline.config.task, Work(), None, list[str]()
+    # Everything is read and checked before any call is paid for.
+    against = None if options.against is None else str(options.against)
+    baseline = None if against is None else archive.load_outcomes(pipeline.database, against)
+    if options.log is not None:
+        from triage.evaluation.log_sheet import load_log
+
+        known = None if given is None else Subjects.read(pipeline.config, given)
+        log = load_log(task, options.log, options.fields, options.passing, known, options.truth)
+        subjects, recorded, caveats = log.subjects, log.recorded, log.caveats
+        sheets = {"recorded": log.sheet}
     else:
-        runner = pipeline.runner(options.embedded, options.max_cost)
+        subjects = _read_cases(pipeline, given, options)
+    if baseline and subjects.titles.keys().isdisjoint(baseline["id"]):
+        raise InputError(f"The evaluation {against!r} has none of these cases.")
+    if options.votes is not None:
+        sheet, recorded = recorded_sheet(task, subjects.titles, options.votes)
+        sheets = {"recorded": sheet}
+    elif options.log is None:
+        runner = _runner(pipeline, options)
         sheets = {
             arm: live_sheet(pipeline, runner, subjects, arm, options.name) for arm in options.arms
         }
         work = runner.work
-    outcomes = {arm: _outcomes(subjects, sheet, truth) for arm, sheet in sheets.items()}
+    main, ids = list(sheets)[-1], list(subjects.titles)
+    of_the_task = tuple(sheets[main].verdicts) == task.verdicts
+    truth = _truth(subjects, task.verdicts) if of_the_task else None
+    sheets = {arm: _graded(sheet, truth) for arm, sheet in sheets.items()}
+    outcomes = {arm: outcomes_of(ids, sheet, truth) for arm, sheet in sheets.items()}
     summaries = {arm: summarise(sheet, truth) for arm, sheet in sheets.items()}
-    main = list(sheets)[-1]
-    flagged = {
-        f"{flag}_ids": [
-            i for i, hit in zip(subjects.titles, outcomes[main][flag], strict=True) if hit == 1
-        ]
-        for flag in ("flip", "split")
-    }
+    sheet = sheets[main]
     summary = {
         "memory": main,
         "complete": not work.stopped and not work.unanswered,
+        "caveats": caveats,
+        **explain_flips(sheet, ids),
         **summaries[main],
+        "committee": rank_committees(sheet, truth, options.miss_cost) if of_the_task else None,
     }
     if len(sheets) > 1:
         summary["arms"] = {
-            arm: summaries[arm] | {"comparison": archive.compare(outcomes["none"], outcomes[arm])}
+            arm: summaries[arm] | {"comparison": compare(outcomes["none"], outcomes[arm])}
             for arm in sheets
         }
     number = archive.store(pipeline.database, options.name, summary, outcomes[main])
-    summary = {"number": number, "name": options.name, **summary, **flagged}
+    summary = {"number": number, "name": options.name, **summary}
+    for flag in ("flip", "split"):
+        summary[f"{flag}_ids"] = [
+            i for i, n in zip(ids, outcomes[main][flag], strict=True) if n == 1
+        ]
     if baseline:
-        summary["comparison"] = {"against": options.against} | archive.compare(
-            baseline, outcomes[main]
-        )
-    return Evaluation(summary, work, recorded, subjects, sheets[main], truth)
+        summary["comparison"] = {"against": against} | compare(baseline, outcomes[main])
+    return Evaluation(summary, work, recorded, subjects, sheet, truth, outcomes[main])
 
 
-def _outcomes(subjects: Subjects, sheet: Sheet, truth: Array | None) -> archive.Outcomes:
-    said = [sheet.verdicts[choice] if choice >= 0 else None for choice in majority(sheet.counts())]
-    flags = {name: values.tolist() for name, values in case_flags(sheet, truth).items()}
-    return {"id": list(subjects.titles), "verdict": said, **flags}
+def _truth(subjects: Subjects, verdicts: tuple[str, ...]) -> Array | None:
+    known = map(subjects.truth.get, subjects.titles)
+    places = [verdicts.index(truth.verdict) if truth else UNMEASURED for truth in known]
+    return np.array(places) if subjects.truth else None
+
+
+def _graded(sheet: Sheet, truth: Array | None) -> Sheet:
+    """A run passes if it gives the true verdict, unless a log has graded it."""
+    if truth is None or sheet.passed is not None:
+        return sheet
+    return replace(sheet, passed=sheet.gives(truth))

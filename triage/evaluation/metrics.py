@@ -16,6 +16,7 @@ from triage.evaluation.statistics import (
     entropy,
     krippendorff_alpha,
     mean,
+    pass_k,
     share,
 )
 
@@ -50,7 +51,24 @@ def case_flags(sheet: Sheet, truth: Array | None) -> dict[str, Array]:
         scored = (truth != UNMEASURED) & (said != NO_MAJORITY)
         flags["wrong"] = np.where(scored, said != truth, UNMEASURED)
         flags["missed"] = np.where(scored & (truth > 0), said < truth, UNMEASURED)
+    elif sheet.passed is not None:
+        passes, runs = _passes(sheet.passed)
+        flags["failed"] = np.where(runs > 0, 2 * passes <= runs, UNMEASURED)
     return flags
+
+
+def _passes(passed: Array) -> tuple[Array, Array]:
+    """For each case: the runs that passed, and those that were graded."""
+    return (passed == 1).sum(axis=1), (passed != UNMEASURED).sum(axis=1)
+
+
+def _reliability(sheet: Sheet, members: list[str]) -> Figures:
+    """pass^k: the chance that a member passes a case in each of k runs."""
+    if sheet.passed is None:
+        return {"pass_k": None, "pass_k_ci": None}
+    by_member = [_passes(sheet.passed[:, sheet.columns(member)]) for member in members]
+    found = pass_k(*(np.stack(counts, axis=1) for counts in zip(*by_member, strict=True)))
+    return {"pass_k": [e.value for e in found], "pass_k_ci": [[e.low, e.high] for e in found]}
 
 
 def _members_disagree(sheet: Sheet) -> Array:
@@ -81,11 +99,13 @@ def _common(sheet: Sheet, member: str | None) -> Figures:
     )
     figures["seconds_p95"] = float(np.percentile(seconds[answered], 95)) if answered.any() else None
     for name in ("input_tokens", "output_tokens", "cost"):
-        values = sheet.numbers[name][:, columns][answered]
+        values = sheet.numbers[name][:, columns]
+        # A run that broke may have no count. A sum that lacks a valid vote's would mislead.
+        values = values[(choices >= 0) | ~np.isnan(values)]
         known = len(values) > 0 and not np.isnan(values).any()
         figures[name] = (float if name == "cost" else int)(values.sum()) if known else None
         figures |= _figures(**{f"{name}_per_vote": mean(values) if known else None})
-    return figures
+    return figures | _reliability(sheet, [member] if member else sheet.members)
 
 
 def _quality(said: Array, truth: Array) -> Figures:
@@ -129,6 +149,7 @@ def summarise(sheet: Sheet, truth: Array | None) -> Figures:
     flags, between = case_flags(sheet, truth), _members_disagree(sheet)
     summary: Figures = {
         "cases": len(sheet.choices),
+        "verdicts": list(sheet.verdicts),
         "split_cases": int((flags["split"] == 1).sum()),
         "flipping_cases": int((flags["flip"] == 1).sum()),
         "member_disagreements": int((between == 1).sum()),
@@ -150,6 +171,11 @@ def summarise(sheet: Sheet, truth: Array | None) -> Figures:
             sheet, flags["wrong"]
         )
         summary["unanimous_but_wrong"] = int(((flags["split"] == 0) & (flags["wrong"] == 1)).sum())
+    elif sheet.passed is not None:
+        passes, runs = _passes(sheet.passed)
+        summary["accuracy"] = next(iter(summary["pass_k"]), None)
+        summary["always_pass"] = int(((passes == runs) & (runs > 0)).sum())
+        summary["never_pass"] = int(((passes == 0) & (runs > 0)).sum())
     summary["members"] = {}
     for member in sheet.members:
         flips, columns = _disagrees(sheet.counts(member)), sheet.columns(member)

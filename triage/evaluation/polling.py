@@ -1,48 +1,43 @@
 """Collects an evaluation's votes. Its cases are never stored as cases, nor enter the queue."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from uuid import uuid4
 
+from pydantic import ValidationError
 from sqlalchemy import select
 
 from memory.digest import digest
-from triage.cases.reading import Reader
-from triage.cases.records import Input
 from triage.committee.ballots import Poll
+from triage.committee.call_budget import CallBudget
 from triage.committee.runner import Runner
-from triage.domain.case import Case, headline
+from triage.domain.config import explain
+from triage.domain.errors import InputError
+from triage.domain.member_config import GivenFunction
 from triage.evaluation.sheet import Sheet, load_sheet
-from triage.evaluation.spool import Spool
+from triage.evaluation.subjects import Subjects
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.questions import Briefing
 from triage.store import chunks, rows_of
 from triage.store.tables import cases, decisions
 
 
-@dataclass(frozen=True)
-class Subjects:
-    """The cases under evaluation, in order. Only their names are held in memory."""
-
-    titles: dict[str, str]
-    spool: Spool
-
-    @classmethod
-    def read(cls, pipeline: Pipeline, given: Input) -> "Subjects":
-        subjects = cls({}, Spool())
-        for case in (item.case for item in Reader(pipeline.config).read_all(given)):
-            subjects.titles[case.id] = (case.title or headline(case.content))[:200]
-            subjects.spool.append(case)
-        return subjects
-
-    def case(self, row: int) -> Case:
-        kept = self.spool[row]
-        kept["time"] = kept["time"] and datetime.fromisoformat(kept["time"])
-        return Case(**kept | {"set_aside": [tuple(field) for field in kept["set_aside"]]})
-
-    def cases(self) -> Iterator[Case]:
-        return map(self.case, range(len(self.titles)))
+def function_runner(
+    pipeline: Pipeline, agent: Callable[[Any], Any], settings: dict[str, Any]
+) -> Runner:
+    if not callable(agent):
+        raise InputError(f"`agent` is a function of one argument, not {type(agent).__name__}.")
+    name = getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__)
+    # Nothing shows whether a function, or anything that it calls, has changed since the last time.
+    settings = {"version": uuid4().hex, "retries": 0, **settings}
+    try:
+        member = GivenFunction(function="given:agent", name=name, call=partial(agent), **settings)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    budget = CallBudget(pipeline.database, pipeline.config.max_calls_per_day, None)
+    return Runner(pipeline.database, pipeline.config.task, [member], pipeline.folder, budget)
 
 
 def polls(pipeline: Pipeline, subjects: Subjects, memory: str, name: str | None) -> Iterator[Poll]:

@@ -19,6 +19,9 @@ class Spool:
     def append(self, value: Any) -> None:
         self._starts.append(self._starts[-1] + self._file.write(orjson.dumps(value)))
 
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
     def __getitem__(self, place: int) -> Any:
         start = self._file.seek(self._starts[place])
         return orjson.loads(self._file.read(self._starts[place + 1] - start))

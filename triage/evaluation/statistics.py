@@ -84,3 +84,18 @@ def mcnemar(only_first: int, only_second: int) -> float:
     from scipy.special import bdtr
 
     return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
+
+
+def pass_k(passes: Array, runs: Array) -> list[Estimate]:
+    """From k = 1, as in tau-bench: the mean over cases of C(passes, k) / C(runs, k).
+
+    A row is a case and a column a member. A case counts towards k if it has that many runs.
+    """
+    found, chance = [], np.ones(passes.shape)
+    for k in range(int(runs.max())):
+        chance = chance * np.maximum(passes - k, 0) / np.maximum(runs - k, 1)
+        members = (runs > k).sum(axis=1)
+        by_case = (chance * (runs > k)).sum(axis=1)[members > 0] / members[members > 0]
+        if estimate := mean(by_case):
+            found.append(Estimate(estimate.value, estimate.low, min(estimate.high, 1.0)))
+    return found

@@ -1,23 +1,17 @@
 """An evaluation's figures as rows of text, for the terminal and the report alike."""
 
-from dataclasses import dataclass
-
+from triage.evaluation.advice import cause_tables, committee_table
 from triage.evaluation.metrics import Figures
+from triage.evaluation.table import Table
 
 _MEASURE_NAMES = {
     "flip": "Cases with a flip",
     "split": "Split cases",
     "wrong": "Majority wrong",
     "missed": "Missed attacks",
+    "failed": "Cases that mostly fail",
 }
 ARM_NAMES = {"none": "No memory", "rules": "Rules", "precedents": "Precedents", "both": "Both"}
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
 
 
 def figure(figures: Figures, name: str, form: str, missing: str = "not measured") -> str:
@@ -41,55 +35,77 @@ def _count_and_rate(summary: Figures, count: str, rate: str) -> str:
 
 
 def tables(summary: Figures) -> list[Table]:
-    members = summary["members"]
-    found = [
-        Table(
-            "Consistency",
-            ["Measure", "Value (95% interval)"],
-            [
-                [
-                    "Cases on which a member flips",
-                    _count_and_rate(summary, "flipping_cases", "flip_rate"),
-                ],
-                [
-                    "Cases on which members disagree",
-                    _count_and_rate(summary, "member_disagreements", "member_disagreement_rate"),
-                ],
-                [
-                    "Split cases, of either sort",
-                    _count_and_rate(summary, "split_cases", "split_rate"),
-                ],
-                ["Krippendorff's alpha", figure(summary, "alpha", "{:.2f}")],
-                ["Vote entropy, in bits", figure(summary, "entropy", "{:.2f}")],
-                ["Failed votes", _count_and_rate(summary, "failed_votes", "failed_rate")],
-            ],
-        ),
-        Table(
-            "Members",
-            ["Member", "Runs", "Flips", "Alpha", "Failed votes"],
-            [
-                [
-                    name,
-                    str(m["runs"]),
-                    _count_and_rate(m, "flips", "flip_rate"),
-                    figure(m, "alpha", "{:.2f}"),
-                    f"{m['failed_votes']:,}",
-                ]
-                for name, m in members.items()
-            ],
-        ),
-    ]
-    if summary["seconds_per_vote"] is not None:
+    """What calls for action comes first."""
+    found = []
+    if comparison := summary.get("comparison"):
+        found.append(comparison_table(f"Against {comparison['against']}", comparison))
+    found += [*cause_tables(summary), _consistency(summary)]
+    if summary["pass_k"]:
+        found.append(_reliability(summary))
+    if len(summary["members"]) > 1:
+        found.append(_members(summary))
+    if any(summary[name] is not None for name in ("seconds_per_vote", "cost", "input_tokens")):
         found.append(_spending(summary))
-    if "accuracy" in summary:
+    if "cases_with_truth" in summary:
         found += _quality(summary)
+    if summary["committee"]:
+        found.append(committee_table(summary["committee"]))
     if "arms" in summary:
         found.append(_arms(summary["arms"]))
-    if "comparison" in summary:
-        found.append(
-            comparison_table(f"Against {summary['comparison']['against']}", summary["comparison"])
-        )
     return found
+
+
+def _consistency(summary: Figures) -> Table:
+    counted = {"Cases on which a member flips": ("flipping_cases", "flip_rate")}
+    if len(summary["members"]) > 1:
+        disagree = ("member_disagreements", "member_disagreement_rate")
+        counted["Cases on which members disagree"] = disagree
+        counted["Split cases, of either sort"] = ("split_cases", "split_rate")
+    rows = [[name, _count_and_rate(summary, *figures)] for name, figures in counted.items()]
+    if "always_pass" in summary:
+        rows.append(["Cases that pass in every run", f"{summary['always_pass']:,}"])
+        rows.append(["Cases that pass in none", f"{summary['never_pass']:,}"])
+    rows += [
+        ["Krippendorff's alpha", figure(summary, "alpha", "{:.2f}")],
+        ["Vote entropy, in bits", figure(summary, "entropy", "{:.2f}")],
+        ["Failed votes", _count_and_rate(summary, "failed_votes", "failed_rate")],
+    ]
+    return Table("Consistency", ["Measure", "Value (95% interval)"], rows)
+
+
+def _reliability(summary: Figures) -> Table:
+    most = len(summary["pass_k"])
+    shown = sorted({*range(1, min(most, 5) + 1), min(most, 10), most})
+    return Table(
+        "The chance of passing in each of k runs",
+        ["Member", *(f"pass^{k}" for k in shown)],
+        [
+            [name, *(f"{m['pass_k'][k - 1]:.3f}" if m["pass_k"][k - 1 :] else "" for k in shown)]
+            for name, m in _each_and_all(summary)
+        ],
+    )
+
+
+def _each_and_all(summary: Figures) -> list[tuple[str, Figures]]:
+    members = list(summary["members"].items())
+    return [*members, ("All", summary)] if members[1:] else members
+
+
+def _members(summary: Figures) -> Table:
+    return Table(
+        "Members",
+        ["Member", "Runs", "Flips", "Alpha", "Failed votes"],
+        [
+            [
+                name,
+                str(m["runs"]),
+                _count_and_rate(m, "flips", "flip_rate"),
+                figure(m, "alpha", "{:.2f}"),
+                f"{m['failed_votes']:,}",
+            ]
+            for name, m in summary["members"].items()
+        ],
+    )
 
 
 def _spending(summary: Figures) -> Table:
@@ -105,7 +121,7 @@ def _spending(summary: Figures) -> Table:
                 figure(m, "seconds_per_vote", "{:.2f}"),
                 figure(m, "seconds_p95", "{:.2f}"),
             ]
-            for name, m in [*summary["members"].items(), ("All", summary)]
+            for name, m in _each_and_all(summary)
         ],
     )
 
@@ -153,6 +169,10 @@ def _arms(arms: Figures) -> Table:
 
 
 def comparison_table(title: str, comparison: Figures) -> Table:
+    lost, left_out = comparison["lost"], comparison["left_out"]
+    named = ", ".join(lost[:20]) + " and more" * bool(lost[20:])
+    note = f"Right in every run before, and in none now: {named}. " * bool(lost)
+    note += f"Cases of the baseline that are missing now: {left_out:,}." * bool(left_out)
     return Table(
         f"{title}, on {comparison['cases']:,} cases in common",
         ["Measure", "Before", "After", "Fixed", "Broken", "p", "Change"],
@@ -161,8 +181,9 @@ def comparison_table(title: str, comparison: Figures) -> Table:
                 _MEASURE_NAMES[name],
                 *(f"{n:,}" for n in (m["before"], m["after"], len(m["fixed"]), len(m["broken"]))),
                 f"{m['p_value']:.2g}",
-                m["change"],
+                f"worse: {m['lost']:,} lost outright" if "lost" in m else m["change"],
             ]
             for name, m in comparison["measures"].items()
         ],
+        note.strip(),
     )

@@ -6,14 +6,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
 from triage.cases.records import Input, Rejection, name_of, read_records
+from triage.committee.ballots import Texts
 from triage.committee.identity import recorded_panel
+from triage.committee.member import amount
+from triage.committee.traces import safe_trace, told_in
 from triage.domain.errors import InputError
-from triage.domain.fields import ID_NAMES, find_key, storable
+from triage.domain.fields import ID_NAMES, find_key, plain_name, storable
+from triage.domain.steps import Step
 from triage.domain.task import Task
 from triage.store import Database, Row, among, chunks, insert, update_each
 from triage.store.changes import record_change
@@ -30,8 +35,16 @@ _HEADINGS = (
     ("verdict",),
     ("rationale", "reason", "explanation"),
     ("confidence",),
+    ("provider",),
 )
-_STORED_AT_ONCE = 10_000
+_SPENDING: dict[str, tuple[str, float]] = {
+    **dict.fromkeys(("inputtokens", "prompttokens"), ("input_tokens", 1)),
+    **dict.fromkeys(("outputtokens", "completiontokens"), ("output_tokens", 1)),
+    **dict.fromkeys(("cost", "costusd", "totalcost"), ("cost", 1)),
+    **dict.fromkeys(("seconds", "latency", "latencys", "latencyseconds"), ("seconds", 1)),
+    **dict.fromkeys(("latencyms", "durationms"), ("seconds", 0.001)),
+}
+_STORED_AT_ONCE = 2000
 
 
 class RecordedVote(NamedTuple):
@@ -41,7 +54,10 @@ class RecordedVote(NamedTuple):
     verdict: str | None
     rationale: str
     error: str | None
-    confidence: float | None
+    numbers: dict[str, float | None]
+    """Its confidence, tokens, cost and seconds."""
+    steps: list[Step] | None
+    url: str | None
 
 
 @dataclass
@@ -74,13 +90,16 @@ class Recorded:
 
 def read_votes(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str, RecordedVote]]:
     """Each vote once, with the id of its case. Faults are noted in `result`."""
-    seen: dict[tuple[str, str, int], str | None] = {}
+    # By hash, which takes a third of the memory.
+    seen: dict[int, str | None] = {}
     recognise = cache(task.recognise)
     for record in read_records(given):
         if isinstance(record, Rejection):
             result.rejections.append(record)
             continue
-        case_id, member, numbered, stated, rationale, confidence = _cells(record.values)
+        case_id, member, numbered, stated, rationale, confidence, provider = _cells(record.values)
+        if member and provider and not member.startswith(f"{provider}/"):
+            member = f"{provider}/{member}"
         number = _number(numbered)
         if (
             not case_id
@@ -91,10 +110,10 @@ def read_votes(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str
             result.rejections.append(Rejection(record.place, cause))
             continue
         run = 1 if number is None else int(number)
-        while number is None and (case_id, member, run) in seen:
+        while number is None and hash((case_id, member, run)) in seen:
             run += 1
         verdict, error = recognise(stated), None
-        if (key := (case_id, member, run)) in seen:
+        if (key := hash((case_id, member, run))) in seen:
             if seen[key] != verdict:
                 cause = (
                     f"run {run} of {member} on {case_id} is given twice, with different verdicts"
@@ -106,12 +125,25 @@ def read_votes(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str
             error = f"no clear verdict was recorded ({stated[:40] or 'empty'})"
             if stated:
                 result.unclear[stated[:40]] += 1
-        yield (
-            case_id,
-            RecordedVote(
-                f"{member}#{run}", member, run, verdict, rationale, error, _number(confidence)
-            ),
-        )
+        numbers = {"confidence": _number(confidence), **spending_in(record.values)}
+        said = (verdict, rationale, error, numbers, *told_in(record.values))
+        yield case_id, RecordedVote(f"{member}#{run}", member, run, *said)
+
+
+def spending_in(row: dict[str, Any]) -> dict[str, float | None]:
+    """Tokens, US dollars and seconds, under their usual names, in the row or its `usage`."""
+    usage = row.get("usage")
+    row = usage | row if isinstance(usage, dict) else row
+    found = dict.fromkeys(name for name, _ in _SPENDING.values())
+    for key, name, unit in _spending_keys(tuple(row)):
+        if (number := amount(row[key])) is not None:
+            found[name] = number * unit if unit != 1 else number
+    return found
+
+
+@lru_cache(maxsize=256)
+def _spending_keys(keys: tuple[str, ...]) -> list[tuple[str, str, float]]:
+    return [(key, *_SPENDING[plain_name(key)]) for key in keys if plain_name(key) in _SPENDING]
 
 
 def _cells(values: dict[str, Any]) -> list[str]:
@@ -155,6 +187,17 @@ def store_recorded(database: Database, task: Task, given: Input, locate: Locate)
     return result
 
 
+_what_was_said = itemgetter("seat", "verdict", "rationale", "trace")
+
+
+def _row(vote: RecordedVote, traces: Texts) -> dict[str, Any]:
+    trace, rationale = safe_trace(vote.steps, vote.url, vote.rationale)
+    numbers = {n: int(v) if v and n.endswith("tokens") else v for n, v in vote.numbers.items()}
+    own = {name: getattr(vote, name) for name in ("seat", "member", "run", "verdict", "error")}
+    kept = {"rationale": rationale, "trace": traces.keep(trace.as_json()), "shortened": False}
+    return own | numbers | kept
+
+
 def _store(
     connection: Connection, cast: Mapping[tuple[str, int], list[RecordedVote]], panel: str
 ) -> dict[int, Row]:
@@ -162,7 +205,7 @@ def _store(
     now, keys = datetime.now(UTC), [key for key, _ in cast]
     query = select(*ballots.c["key", "pk", "case_pk", "panel"]).where(among(ballots.c.key, keys))
     before = {row.key: row.pk for row in connection.execute(query)}
-    columns = tuple(votes.c["ballot_pk", "seat", "verdict", "rationale"])
+    columns = tuple(votes.c["ballot_pk", "seat", "verdict", "rationale", "trace"])
     stored = latest_votes(connection, before.values(), columns)
     blank = {"rules": [], "new_rules": [], "precedents": [], "recorded": True, "closed": True}
     new = [
@@ -173,21 +216,19 @@ def _store(
     ]
     insert(connection, ballots, new)
     found = {row.key: row for row in connection.execute(query)}
-    rows, reopened, voted = [], {}, []
+    rows, reopened, voted, traces = [], {}, [], Texts()
     for (key, case_pk), given in cast.items():
         old = stored.get(pk := found[key].pk, {})
-        if old:
-            said = {(seat, vote.verdict, vote.rationale) for seat, vote in old.items()}
-            given = [
-                vote for vote in given if (vote.seat, vote.verdict, vote.rationale) not in said
-            ]
-        if not given:
+        said = {(seat, vote.verdict, vote.rationale, vote.trace) for seat, vote in old.items()}
+        fresh = [row for vote in given if _what_was_said(row := _row(vote, traces)) not in said]
+        if not fresh:
             continue
         voted.append(case_pk)
-        rows += [dict(v._asdict(), ballot_pk=pk, shortened=False, cast_at=now) for v in given]
+        rows += [row | {"ballot_pk": pk, "cast_at": now} for row in fresh]
         if key in before:
             seats = sorted({*old, *(vote.seat for vote in given)})
             reopened[pk] = {"seats": seats, "opened_at": now, "related": None}
+    traces.store(connection)
     insert(connection, votes, rows)
     update_each(connection, ballots, reopened)
     record_change(connection, "votes", voted)

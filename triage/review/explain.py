@@ -8,10 +8,12 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, select
 
+from triage.committee.parting import Parting, partings
 from triage.domain.decision import Decision, blinded
 from triage.domain.fields import Field
 from triage.domain.related import Related
 from triage.domain.rule import Rule
+from triage.domain.steps import Trace
 from triage.pipeline.context import context_of
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
@@ -54,6 +56,7 @@ class Vote:
     settings: Any
     prompt: Any
     cast_at: datetime
+    trace: Trace = field(default_factory=Trace)
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ class Explanation:
     votes: list[Vote] = field(default_factory=list)
     """Those that count now. They may have been cast on a twin."""
     earlier_votes: list[Vote] = field(default_factory=list)
+    partings: list[Parting] = field(default_factory=list)
+    """Where the runs of the first round part, if they told of their steps."""
     precedents: list[ShownPrecedent] = field(default_factory=list)
     precedents_ready: bool = True
     """False while a server is still embedding the case."""
@@ -174,6 +179,7 @@ def explain(pipeline: Pipeline, name: str, wait: bool) -> Explanation:
         set_aside=list(case.set_aside),
         votes=current,
         earlier_votes=earlier,
+        partings=partings([v for v in current if v.round == 1], pipeline.config.task.verdicts),
         precedents=precedents or [],
         precedents_ready=precedents is not None,
         rules=rules,
@@ -200,7 +206,7 @@ def _votes(
         .where(votes.c.ballot_pk.in_(own) | among(votes.c.pk, counted))
         .order_by(ballots.c.pk, votes.c.member, votes.c.run, votes.c.pk)
     ).all()
-    keys = {key for row in rows for key in (row.settings, row.prompt)}
+    keys = {key for row in rows for key in (row.settings, row.prompt, row.trace)}
     bodies = {
         t.key: orjson.loads(t.body)
         for t in connection.execute(select(texts).where(among(texts.c.key, keys)))
@@ -221,6 +227,7 @@ def _votes(
             bodies.get(row.settings),
             bodies.get(row.prompt),
             row.cast_at,
+            Trace.from_json(bodies.get(row.trace)),
         )
         for row in rows
     }

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import fields
 from datetime import UTC, datetime
+from itertools import repeat
 from typing import Any, TextIO
 
 import orjson
@@ -12,6 +13,8 @@ import orjson
 from triage.domain.decision import Decision, blinded
 from triage.domain.source import SEVERITIES
 from triage.domain.task import Task
+from triage.review.rationales import RATIONALES, with_rationales
+from triage.store import Database
 
 OCSF_VERSION = "1.8.0"
 # Spreadsheets also take the full-width signs for the start of a formula.
@@ -20,31 +23,50 @@ _OCSF_STATUS = {"pending": (1, "New"), "review": (2, "In Progress")}
 _OCSF_STATUS |= {"provisional": (2, "In Progress"), "settled": (4, "Resolved")}
 
 
-def write_decisions(decisions: Iterable[Decision], form: str, task: Task, out: TextIO) -> None:
+def write_decisions(
+    decisions: Iterable[Decision],
+    form: str,
+    task: Task,
+    out: TextIO,
+    rationales_from: Database | None = None,
+) -> None:
     """As `jsonl`, `csv`, or `ocsf` (one Detection Finding a line)."""
+    rows: Iterable[tuple[Decision, dict[str, Any]]] = (
+        with_rationales(rationales_from, decisions)
+        if rationales_from
+        else zip(decisions, repeat({}))
+    )
     if form == "csv":
-        return _write_csv(decisions, out)
-    for decision in decisions:
-        out.write(orjson.dumps(finding(decision, task) if form == "ocsf" else decision).decode())
-        out.write("\n")
+        writer = csv.writer(out)
+        writer.writerow(
+            [*(f.name for f in fields(Decision)), *(RATIONALES if rationales_from else ())]
+        )
+        writer.writerows(
+            map(_cell, [*vars(blinded(d)).values(), *more.values()]) for d, more in rows
+        )
+    elif form == "ocsf":
+        write_lines((finding(decision, task, more) for decision, more in rows), out)
+    else:
+        write_lines((vars(d) | more if more else d for d, more in rows), out)
 
 
-def _write_csv(decisions: Iterable[Decision], out: TextIO) -> None:
-    writer = csv.writer(out)
-    writer.writerow(field.name for field in fields(Decision))
-    writer.writerows(map(_cell, vars(decision).values()) for decision in map(blinded, decisions))
+def write_lines(rows: Iterable[Any], out: TextIO) -> None:
+    for row in rows:
+        out.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE).decode())
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, list):
+        return orjson.dumps(value).decode()
     # A spreadsheet would run these as formulas.
     if isinstance(value, str) and _FORMULA.match(value):
         return f"'{value}"
     return value
 
 
-def finding(decision: Decision, task: Task) -> dict[str, Any]:
+def finding(decision: Decision, task: Task, more: dict[str, Any] | None = None) -> dict[str, Any]:
     status_id, status = _OCSF_STATUS[decision.status]
     verdict_id, verdict = _ocsf_verdict(decision, task)
     confidence_id = {"settled": 3, "provisional": 2, "review": 1}.get(decision.status, 0)
@@ -69,7 +91,12 @@ def finding(decision: Decision, task: Task) -> dict[str, Any]:
             "product": {"name": "Grayzone", "vendor_name": "Grayzone"},
             "sequence": decision.cursor,
         },
-        "unmapped": {"ref": decision.ref, "decided_by": decision.decided_by, "lane": decision.lane},
+        "unmapped": {
+            "ref": decision.ref,
+            "decided_by": decision.decided_by,
+            "lane": decision.lane,
+            **(more or {}),
+        },
     }
 
 

@@ -39,7 +39,7 @@ class CaseRow(_Row, table=True):
 
 
 class TextRow(_Row, table=True):
-    """Prompts and settings, stored once however many votes share them."""
+    """Prompts, settings and traces, stored once however many votes share them."""
 
     __tablename__ = "texts"
 
@@ -87,6 +87,7 @@ class VoteRow(_Row, table=True):
     confidence: float | None
     settings: str | None = Field(description="key in texts")
     prompt: str | None = Field(description="key in texts")
+    trace: str | None = Field(description="key in texts: the agent's steps, and its link")
     shortened: bool
     refused: bool | None = Field(description="the provider or model would not judge the case")
     input_tokens: int | None = Field(sa_type=BIG)

@@ -1,8 +1,11 @@
-"""For the steps."""
+"""An agent's steps, kept with its vote."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "0004"
 down_revision = "0003"
 
 
 def upgrade() -> None:
-    pass
+    op.add_column("votes", sa.Column("trace", sa.String()))
