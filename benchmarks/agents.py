@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.common import fresh, records, scratch, timed, triage, write_lines
 from tests.helpers.planted import PLANTED, planted_votes
 
-SEEDS = 200
+SEEDS = 100
 _LIVE = """
 import random, sys
 from triage import Workspace

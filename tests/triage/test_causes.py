@@ -37,7 +37,12 @@ def test_a_skipped_step_is_found_past_a_difference_that_does_not_separate():
         ("m", [call("whois"), ASSET, LISTED, call("block")]),
         ("m", [ASSET, LISTED, call("block")]),
         ("b", [call("whois"), ASSET]),
-    ) == ("tool", "lookup", None, {"benign": "not called", "malicious": "called once"})
+    ) == (
+        "tool",
+        "lookup",
+        None,
+        {"benign": "not called (stops there)", "malicious": "called once"},
+    )
 
 
 def test_other_arguments_come_before_the_result_that_follows():

@@ -147,8 +147,10 @@ class Runs:
 
     def _finding(self, found: Difference) -> Finding:
         sides: dict[str, dict[str, None]] = {}
-        for verdict, seen in zip(self.verdicts, found.seen, strict=True):
-            sides.setdefault(verdict, {})[seen] = None
+        for number, seen in enumerate(found.seen):
+            if found.sort == "tool" and not found.marked[number]:
+                seen += self._instead(number, found.row)
+            sides.setdefault(self.verdicts[number], {})[seen] = None
         return Finding(
             found.sort,
             found.tool,
@@ -157,6 +159,12 @@ class Runs:
             headline(found.sort, found.tool),
             {verdict: _clipped(" | ".join(seen)) for verdict, seen in sides.items()},
         )
+
+    def _instead(self, number: int, row: int) -> str:
+        place = next((r[number] for r in self._rows[row:] if r[number] is not None), None)
+        if place is not None:
+            return f" (goes on to {self._calls[number][place].tool})"
+        return " (stops there)" if self._calls[number] else " (nor any other tool)"
 
     def _cell(self, number: int, place: int | None) -> Cell | None:
         if place is None:

@@ -19,7 +19,7 @@ Rows = list[list[int | None]]
 """For each row, the place of the step that each run has in it."""
 
 MORE = "more"
-ABSENT = "(none)"
+ABSENT, NOT_CALLED = "(none)", "not called"
 _PROSE_WORDS = 8
 _MAX_FIELDS = 40
 _BOOKKEEPING = re.compile(
@@ -131,7 +131,7 @@ _Made = list[list[tuple[int, Call]]]
 
 def _other_calls(tool: str, made: _Made) -> Iterator[Difference]:
     counts = [len(calls) for calls in made]
-    words = {0: "not called", 1: "called once"}
+    words = {0: NOT_CALLED, 1: "called once"}
     seen = [words.get(count, f"called {count} times") for count in counts]
     for fewer in sorted(set(counts))[:-1]:
         # The extra call is the first that stands in a row where the other runs have none.
@@ -148,11 +148,6 @@ def _other_arguments(tool: str, made: _Made) -> Iterator[Difference]:
         used = [{values.get(field, ABSENT): row for row, values in calls[::-1]} for calls in given]
         callers = [set(values) for values in used if values]
         shared = set.intersection(*callers)
-        seen = [
-            "; ".join(v for v in reversed(values) if v not in shared or values.keys() == shared)
-            or "not called"
-            for values in used
-        ]
         weak = len(callers) > 2 and len(set(map(frozenset, callers))) == len(callers)
         for value in sorted(set.union(*callers) - shared)[:_MAX_FIELDS]:
             theirs = set.union(*(values for values in callers if value in values))
@@ -160,7 +155,14 @@ def _other_arguments(tool: str, made: _Made) -> Iterator[Difference]:
             if any(values - theirs for values in callers):
                 marked = tuple(value in values for values in used)
                 row = min(values[value] for values in used if value in values)
+                seen = [value if value in values else _instead(values, theirs) for values in used]
                 yield Difference("arguments", tool, field, value, marked, row, seen, weak)
+
+
+def _instead(values: dict[str, int], theirs: set[str]) -> str:
+    """The first value that a run used, and that those with which it is compared did not."""
+    order = sorted(values, key=lambda value: (value in theirs, values[value]))
+    return order[0] if order else NOT_CALLED
 
 
 def _other_results(tool: str, made: _Made) -> Iterator[Difference]:

@@ -1,6 +1,7 @@
 """What to do about it, as tables: the causes of flips, and the committee to pay for."""
 
 from triage.domain.wording import counted, dollars
+from triage.evaluation.disagreements import EXAMPLES
 from triage.evaluation.metrics import Figures
 from triage.evaluation.table import Table
 
@@ -17,7 +18,6 @@ _REMEDIES = {
     "result": "Make {tool} steady: retry or cache it, and let no error pass for an answer.",
     "judgement": "Write a rule for these cases, or give the agent precedents.",
 }
-_EXAMPLES = 4
 
 
 def cause_tables(summary: Figures) -> list[Table]:
@@ -37,7 +37,7 @@ def cause_tables(summary: Figures) -> list[Table]:
     def row(found: Figures) -> list[str]:
         member = f"{found['member']}: " * (len(summary["members"]) > 1)
         how = "; ".join(f"{way} ({n})" for way, n in found["how"].items())
-        examples = ", ".join(found["ids"][:_EXAMPLES]) + " …" * (found["flips"] > _EXAMPLES)
+        examples = ", ".join(found["ids"][:EXAMPLES]) + " …" * (found["flips"] > EXAMPLES)
         chance = "" if found["by_chance"] is None else f"{found['by_chance']:g}"
         p_value = "< 0.001" if found["p_value"] < 0.001 else f"{found['p_value']:.2g}"
         return [member + found["headline"], f"{found['flips']:,}", chance, p_value, how, examples]
@@ -52,7 +52,10 @@ def cause_tables(summary: Figures) -> list[Table]:
 
 
 def _named(candidate: Figures) -> str:
-    return f"{' + '.join(candidate['members'])}, {counted(candidate['runs'], 'run')}"
+    return (
+        f"{' + '.join(candidate['members'])}, {counted(candidate['runs'], 'run')}"
+        + " each" * bool(candidate["members"][1:])
+    )
 
 
 def _count(value: float) -> str:
@@ -66,8 +69,9 @@ def committee_table(found: Figures) -> Table:
     else:
         note = (
             f"Recommended: {_named(chosen)}. It was the best of {found['candidates']:,} in "
-            f"{chosen['chosen_in']:.0%} of cross-validation's folds; where that is low, "
-            "others are about as good."
+            f"{chosen['chosen_in']:.0%} of cross-validation's folds. On cases held out, choosing "
+            f"so missed {_count(held_out['missed'])} attacks and queued {_count(held_out['queue'])}; "
+            f"the whole committee misses {_count(whole['missed'])} and queues {_count(whole['queue'])}."
         )
     if (alone := found["best_alone"])["errors"] < whole["errors"]:
         note += (

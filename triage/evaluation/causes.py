@@ -33,7 +33,7 @@ MAX_FLIPS = 1000
 # For each of two tests, so that a false cause is claimed in under 5% of evaluations.
 SIGNIFICANT = 0.02
 _DEALS, _MAX_MEASURES, _LEAST_FLIPS = 2000, 500, 3
-_MAX_LEADS = 8
+_MAX_LEADS = 5
 _CHI_SQUARED_95 = 3.84
 
 
@@ -135,8 +135,12 @@ def find_causes(flips: Sequence[Flip]) -> Figures:
         "flips_examined": len(flips),
         "flip_sorts": dict(sorts.most_common()),
         "causes": sorted(described(explained, in_all), key=lambda cause: -cause["flips"]),
-        "leads": leads[:_MAX_LEADS],
+        "leads": [lead for lead in leads if _stands_out(lead, len(flips))][:_MAX_LEADS],
     }
+
+
+def _stands_out(lead: Figures, flips: int) -> bool:
+    return bool(lead["flips"] > (lead["by_chance"] or 0) and lead["flips"] >= min(2, flips / 4))
 
 
 def _described(cause: Cause, seen: _Seen, p_value: float, chance: float | None) -> Figures:
@@ -158,11 +162,11 @@ def _described(cause: Cause, seen: _Seen, p_value: float, chance: float | None) 
 def _way(flip: Flip, found: Difference) -> str:
     verdict = flip.verdicts[correlation(found.marked, flip.side) > 0]
     if found.sort == "tool":
-        return f"more calls: {verdict}"
+        return f"called in the {verdict} runs"
     if found.sort == "arguments" or (found.weak and found.value != MORE):
-        return f"in {found.field or 'its text'}"
+        return f"{found.field or 'its text'} differs"
     value = "higher" if found.value == MORE else found.value
-    return f"{found.field or 'it'} is {value}: {verdict}"
+    return f"{found.field or 'it'} is {value} in the {verdict} runs"
 
 
 def _measures(flip: Flip) -> dict[_Measure, list[int]]:

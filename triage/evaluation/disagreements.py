@@ -11,7 +11,7 @@ from triage.evaluation.metrics import Figures, case_flags
 from triage.evaluation.sheet import Said, Sheet
 from triage.evaluation.statistics import entropy
 
-MAX_CASES = 200
+MAX_CASES, EXAMPLES = 200, 8
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,13 @@ def explain_flips(sheet: Sheet, ids: list[str]) -> Figures:
     )
 
 
-def split_rows(sheet: Sheet) -> list[int]:
-    """Flips first, and among them the most evenly split."""
+def split_rows(sheet: Sheet, ids: list[str], summary: Figures) -> list[int]:
+    """First the examples of each cause and lead, then other flips, the most evenly split first."""
     flags = case_flags(sheet, None)
-    order = np.lexsort((-entropy(sheet.counts()), flags["flip"] != 1))
+    found = [*summary["causes"], *summary["leads"]]
+    ranks = {i: rank for rank, one in [*enumerate(found)][::-1] for i in one["ids"][:EXAMPLES]}
+    cited = [ranks.get(case_id, len(found)) for case_id in ids]
+    order = np.lexsort((-entropy(sheet.counts()), flags["flip"] != 1, cited))
     return [int(row) for row in order[flags["split"][order] == 1][:MAX_CASES]]
 
 

@@ -181,6 +181,9 @@ def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evalu
         summary[f"{flag}_ids"] = [
             i for i, n in zip(ids, outcomes[main][flag], strict=True) if n == 1
         ]
+    if sheet.passed is not None:
+        never = (sheet.passed == 0).any(axis=1) & ~(sheet.passed == 1).any(axis=1)
+        summary["never_pass_ids"] = [ids[row] for row in np.flatnonzero(never)]
     if baseline:
         summary["comparison"] = {"against": against} | compare(baseline, outcomes[main])
     return Evaluation(summary, work, recorded, subjects, sheet, truth, outcomes[main])

@@ -36,7 +36,10 @@ def render_report(evaluation: Evaluation, missed_gates: list[str]) -> str:
         opening=(opening := cause_tables(summary)),
         tables=[table for table in tables(summary) if table not in opening],
         plots={title: bars for title, bars in _plots(summary).items() if bars[1:]},
-        cases=[_case(evaluation, row) for row in split_rows(evaluation.sheet)],
+        cases=[
+            _case(evaluation, row)
+            for row in split_rows(evaluation.sheet, evaluation.outcomes["id"], summary)
+        ],
         dismissal=evaluation.sheet.verdicts[0],
     )
 

@@ -16,7 +16,7 @@ def case_results(evaluation: Evaluation, every_case: bool) -> list[Figures]:
     """The votes and reasons of the first split cases; or of all cases, with their steps."""
     sheet, ids = evaluation.sheet, evaluation.outcomes["id"]
     found = []
-    for row in range(len(ids)) if every_case else split_rows(sheet):
+    for row in range(len(ids)) if every_case else split_rows(sheet, ids, evaluation.summary):
         case = disagreement(sheet, row, evaluation.summary)
         truth = evaluation.subjects.truth.get(ids[row])
         votes = [

@@ -76,6 +76,8 @@ def _consistency(summary: Figures) -> Table:
 def _reliability(summary: Figures) -> Table:
     most = len(summary["pass_k"])
     shown = sorted({*range(1, min(most, 5) + 1), min(most, 10), most})
+    never = summary["never_pass_ids"]
+    named = ", ".join(never[:20]) + " and more" * bool(never[20:])
     return Table(
         "The chance of passing in each of k runs",
         ["Member", *(f"pass^{k}" for k in shown)],
@@ -83,6 +85,7 @@ def _reliability(summary: Figures) -> Table:
             [name, *(f"{m['pass_k'][k - 1]:.3f}" if m["pass_k"][k - 1 :] else "" for k in shown)]
             for name, m in _each_and_all(summary)
         ],
+        f"No run passes these cases, so steadiness will not mend them: {named}." * bool(never),
     )
 
 
