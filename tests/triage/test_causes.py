@@ -55,6 +55,21 @@ def test_other_arguments_come_before_the_result_that_follows():
     )
 
 
+def test_another_day_or_query_is_another_call():
+    def search(found, **arguments):
+        return [call("search", found, **arguments)]
+
+    usual = ("m", search("hit", day="2026-03-02"))
+    assert first_finding(usual, usual, ("b", search("none", day="2026-03-03")))[0] == "arguments"
+    queries = [
+        (v, search(v, sql=f"select * from logins where user = 'eve' and days < {n}"))
+        for n, v in enumerate("mmb")
+    ]
+    assert first_finding(*queries)[0] == "unexplained"
+    same = search("none", among="benign")
+    assert first_finding(("m", same), ("m", same), ("b", same))[0] == "judgement"
+
+
 def test_a_score_that_no_two_runs_share_separates_at_a_cut():
     runs = [(v, [call("risk", {"score": n})]) for v, n in zip("bbmm", (9, 31, 55, 80), strict=True)]
     sides = {"benign": "9 | 31", "malicious": "55 | 80"}
@@ -70,7 +85,7 @@ def test_noise_order_prose_and_the_verdict_itself_are_no_evidence():
             ),
             call("think", thought=f"let me think about this alert for the {n}th time now"),
         ]
-        return verdict[0], [*steps[:: 1 if n % 2 else -1], call("answer", verdict=verdict)]
+        return verdict[0], [*steps[:: 1 if n % 2 else -1], call("answer", text=f"It is {verdict}.")]
 
     assert first_finding(run(1, "benign"), run(2, "malicious"), run(3, "benign"))[0] == "judgement"
 

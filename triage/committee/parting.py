@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Protocol
 
-from triage.committee.step_differences import Difference, calls_of, differences, line_up
+from triage.committee.step_differences import NOT_CALLED, Difference, calls_of, differences, line_up
 from triage.committee.traces import as_text
 from triage.domain.steps import Step, Trace
 
@@ -148,8 +149,8 @@ class Runs:
     def _finding(self, found: Difference) -> Finding:
         sides: dict[str, dict[str, None]] = {}
         for number, seen in enumerate(found.seen):
-            if found.sort == "tool" and not found.marked[number]:
-                seen += self._instead(number, found.row)
+            if found.sort == "tool" and seen == NOT_CALLED:
+                seen += self._instead(number, found)
             sides.setdefault(self.verdicts[number], {})[seen] = None
         return Finding(
             found.sort,
@@ -160,8 +161,15 @@ class Runs:
             {verdict: _clipped(" | ".join(seen)) for verdict, seen in sides.items()},
         )
 
-    def _instead(self, number: int, row: int) -> str:
-        place = next((r[number] for r in self._rows[row:] if r[number] is not None), None)
+    def _instead(self, number: int, found: Difference) -> str:
+        """What a run did after the last step that it shared with those that made the call."""
+        place = None
+        for row, places in reversed([*enumerate(self._rows)]):
+            if places[number] is None:
+                continue
+            if row < found.row and any(p is not None for p in compress(places, found.marked)):
+                break
+            place = places[number]
         if place is not None:
             return f" (goes on to {self._calls[number][place].tool})"
         return " (stops there)" if self._calls[number] else " (nor any other tool)"

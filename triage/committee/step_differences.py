@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, Literal, NamedTuple
 
 from memory.noise import MASK, mask
 from triage.domain.fields import flatten
 from triage.domain.steps import Step
-from triage.domain.task import spelling
 
 Sort = Literal["tool", "arguments", "result"]
 Values = tuple[tuple[str, str], ...]
@@ -20,7 +19,8 @@ Rows = list[list[int | None]]
 
 MORE = "more"
 ABSENT, NOT_CALLED = "(none)", "not called"
-_PROSE_WORDS = 8
+_OWN_WORDS, _PROSE_WORDS = "(its own words)", 8
+_DAY = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _MAX_FIELDS = 40
 _BOOKKEEPING = re.compile(
     r"(?:latency|elapsed|took|duration_?ms|(?:request|trace|span|call)_?id)\w{0,8}$", re.IGNORECASE
@@ -52,30 +52,45 @@ class Difference:
 
 
 def calls_of(runs: Sequence[Sequence[Step]], verdicts: Sequence[str]) -> list[list[Call]]:
-    """Left out are the verdict handed to a tool, and prose that only one run wrote."""
-    calls = [
-        [Call(step.tool, _values(step.arguments), _values(step.result)) for step in run]
+    # A verdict that is handed to a tool is no evidence for itself. A mere number may be anything.
+    words = "|".join(re.escape(verdict) for verdict in set(verdicts) if verdict[:2].isalpha())
+    verdict = re.compile(rf"\b(?:{words or '(?!)'})\b", re.IGNORECASE)
+    given = [
+        [_values(step.arguments, lambda _, text: verdict.sub(MASK, text)) for step in run]
         for run in runs
     ]
-    written = Counter(pair for run in calls for pair in {p for c in run for p in c.arguments})
+    written = Counter(pair for run in given for pair in {p for values in run for p in values})
 
-    def telling(pair: tuple[str, str], verdict: str) -> bool:
-        is_prose = pair[1].count(" ") >= _PROSE_WORDS and written[pair] == 1
-        return not is_prose and (len(pair[1]) > 50 or spelling(pair[1]) != spelling(verdict))
+    def compared(path: str, text: str) -> tuple[str, str]:
+        # An agent chooses its arguments, so what two runs agree on is neither noise nor chatter.
+        if written[path, text] > 1:
+            return path, text
+        return path, _OWN_WORDS if text.count(" ") >= _PROSE_WORDS else _quiet(path, text)
 
     return [
-        [c._replace(arguments=tuple(p for p in c.arguments if telling(p, verdict))) for c in run]
-        for run, verdict in zip(calls, verdicts, strict=True)
+        [
+            Call(step.tool, _kept(starmap(compared, arguments)), _values(step.result, _quiet))
+            for step, arguments in zip(run, own, strict=True)
+        ]
+        for run, own in zip(runs, given, strict=True)
     ]
 
 
-def _values(value: Any) -> Values:
+def _quiet(path: str, text: str) -> str:
+    """A moment is noise, but a day is something to ask for or to be told."""
+    return text if _DAY.fullmatch(text) else mask(path, text)
+
+
+def _kept(values: Iterable[tuple[str, str]]) -> Values:
+    return tuple(sorted(pair for pair in values if pair[1] != MASK))
+
+
+def _values(value: Any, read: Callable[[str, str], str]) -> Values:
     by_path = defaultdict(list)
     for path, text in flatten(value):
         if not _BOOKKEEPING.search(path):
-            by_path[path].append(mask(path, text))
-    joined = ((path, ", ".join(sorted(texts))) for path, texts in by_path.items())
-    return tuple(sorted(pair for pair in joined if pair[1] != MASK))
+            by_path[path].append(read(path, text))
+    return _kept((path, ", ".join(sorted(texts))) for path, texts in by_path.items())
 
 
 def line_up(runs: Sequence[Sequence[Call]]) -> Rows:
@@ -170,6 +185,8 @@ def _other_results(tool: str, made: _Made) -> Iterator[Difference]:
     for number, calls in enumerate(made):
         repeats: Counter[Values] = Counter()
         for row, call in calls:
+            if any(text == _OWN_WORDS for _, text in call.arguments):
+                continue
             repeats[call.arguments] += 1
             same_call[call.arguments, repeats[call.arguments]][number] = (row, call.result)
     for got in same_call.values():

@@ -69,9 +69,9 @@ def committee_table(found: Figures) -> Table:
     else:
         note = (
             f"Recommended: {_named(chosen)}. It was the best of {found['candidates']:,} in "
-            f"{chosen['chosen_in']:.0%} of cross-validation's folds. On cases held out, choosing "
-            f"so missed {_count(held_out['missed'])} attacks and queued {_count(held_out['queue'])}; "
-            f"the whole committee misses {_count(whole['missed'])} and queues {_count(whole['queue'])}."
+            f"{chosen['chosen_in']:.0%} of cross-validation's folds. On cases held out, such a "
+            f"choice missed {_count(held_out['missed'])} and queued {_count(held_out['queue'])}; "
+            f"the whole committee, {_count(whole['missed'])} and {_count(whole['queue'])}."
         )
     if (alone := found["best_alone"])["errors"] < whole["errors"]:
         note += (

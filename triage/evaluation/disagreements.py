@@ -42,7 +42,7 @@ def split_rows(sheet: Sheet, ids: list[str], summary: Figures) -> list[int]:
     flags = case_flags(sheet, None)
     found = [*summary["causes"], *summary["leads"]]
     ranks = {i: rank for rank, one in [*enumerate(found)][::-1] for i in one["ids"][:EXAMPLES]}
-    cited = [ranks.get(case_id, len(found)) for case_id in ids]
+    cited = np.array([ranks.get(case_id, len(found)) for case_id in ids])
     order = np.lexsort((-entropy(sheet.counts()), flags["flip"] != 1, cited))
     return [int(row) for row in order[flags["split"][order] == 1][:MAX_CASES]]
 
