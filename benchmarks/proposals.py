@@ -38,7 +38,7 @@ def _matcher(cases: list[Case]) -> Callable[[str, str], set[str]]:
     facts = {case.id: facts_of(case) for case in cases}
 
     def matching(when: str, verdict: str) -> set[str]:
-        test = parse(when, verdict == "benign")
+        test = parse(when, verdict == "benign" or None)
         return {case_id for case_id, known in facts.items() if test(known)}
 
     return matching

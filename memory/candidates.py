@@ -84,6 +84,11 @@ def candidates(
                 )
 
 
+def is_quantity(path: str, value: str) -> bool:
+    words = name_words(path)
+    return not (is_noise(path, value) or _CODE_NAME.search(words) or _ID_NAME.search(words))
+
+
 def _tests(
     path: str, column: dict[tuple[str, ...], list[int]], every: bool, lists: Lists
 ) -> Iterator[_Passing]:

@@ -81,9 +81,13 @@ Condition = Callable[[Facts], bool | None]
 _Test = Callable[[str], bool | None]
 
 
-def parse(text: str, every: bool = False, lists: Lists = NO_LISTS) -> Condition:
-    """With `every`, all of a field's values must pass. A list that is not given is unknown."""
-    return _build(_tree(text), 0, True if every else None, lists)
+def parse(text: str, every: bool | None = None, lists: Lists = NO_LISTS) -> Condition:
+    """Of a field's values, `every` one must pass, or if it is False, any one, negated or not.
+
+    With None, any one passes a test, and a negated test holds if none would. A list that is not
+    given is unknown.
+    """
+    return _build(_tree(text), 0, every, lists)
 
 
 def lists_in(text: str) -> set[tuple[str, str | None]]:

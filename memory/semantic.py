@@ -22,7 +22,8 @@ class BookRule:
     text: str
     verdict: str | None = None
     when: str | None = None
-    dismisses: bool = False
+    every: bool | None = None
+    """How its condition treats a field with several values."""
 
 
 class RuleBook:
@@ -38,7 +39,7 @@ class RuleBook:
     @cached_property
     def _conditions(self) -> list[tuple[int, Condition]]:
         return [
-            (number, parse(rule.when or "", rule.dismisses, self._lists))
+            (number, parse(rule.when or "", rule.every, self._lists))
             for number, rule in self.conditional.items()
         ]
 

@@ -284,3 +284,30 @@ def test_a_conflict_with_a_colleague_is_shown_and_a_sheet_settles_none(open_work
             ["malicious"],
             "review",
         )
+
+
+@pytest.mark.parametrize("change", [{"comment": "see INC1"}, {"analyst": "lead"}])
+def test_a_touched_up_old_row_leaves_a_later_label_alone(open_workspace, change):
+    workspace, row = open_workspace(), {"id": "c0", "verdict": "benign"}
+    workspace.add(distinct(1))
+    workspace.feedback.import_file([row])
+    workspace.label("c0", "malicious", learn=False)
+    assert workspace.feedback.import_file([row | change]).unchanged == 1
+    assert (decided(workspace)["c0"].verdict, decided(workspace)["c0"].status) == (
+        "malicious",
+        "settled",
+    )
+
+
+def test_a_narrowed_rule_stays_narrow(open_workspace, tmp_path):
+    workspace = open_workspace()
+    workspace.add(distinct(3))
+    row = {"id": "c0", "verdict": "TP", "rule": "Be wary.", "when": "title exists"}
+    workspace.feedback.import_file([row])
+    workspace.feedback.import_file([row := row | {"when": "title contains detection"}])
+    (file := tmp_path / "rules.yaml").write_text(workspace.rules.export())
+    workspace.rules.edit(1, when="id = c0", author="colleague")
+    workspace.feedback.import_file([row, {"id": "c1", "verdict": "TP"}])
+    with pytest.raises(InputError, match="which colleague has since changed"):
+        workspace.rules.import_file(file)
+    assert [rule.when for rule in workspace.rules.list()] == ["id = c0"]

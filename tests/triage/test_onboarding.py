@@ -58,8 +58,11 @@ def test_chosen_labels_earn_an_audit_and_a_random_sample_earns_trust(open_worksp
     done = onboard(workspace, cases, truth=some)
     assert (done.coverage, done.trust) == ("chosen", [])
     assert done.audit == len(workspace.queue("spot-check")) > 30
-    assert onboard(workspace, cases, truth=some, sample=True).coverage == "sample"
+    asked = {item.id for item in workspace.queue("spot-check")}
+    workspace.feedback.import_file([row for row in truth(cases) if row["id"] in asked])
     assert ("precedent", "benign") in trusted(workspace)
+    sampled = onboard(workspace, cases, truth=some, sample=True)
+    assert (sampled.coverage, sampled.trust[0].replayed > 60) == ("sample", True)
 
 
 def test_only_fully_labelled_periods_count(open_workspace):
@@ -105,3 +108,18 @@ def test_a_history_without_verdicts_stores_nothing(open_workspace):
     with pytest.raises(InputError, match="no case has an analyst's disposition"):
         onboard(workspace, history(5))
     assert workspace.totals().cases == 0
+
+
+def test_a_history_counts_once_under_any_source_and_its_corrections_count_too(open_workspace):
+    workspace, cases = open_workspace(LENIENT), history()
+    first = onboard(workspace, cases, truth=truth(cases)).trust
+    assert [
+        t.replayed for t in onboard(workspace, cases, truth=truth(cases), source="again").trust
+    ] == [t.replayed for t in first]
+    workspace.review.label([f"default:c{n}" for n in range(60, 120, 2)], "malicious")
+    assert (workspace.trust()[0].errors, workspace.trust()[0].trusted) == (30, False)
+    assert "settled" not in {
+        d.status
+        for d in workspace.decisions()
+        if d.decided_by == "precedent" and d.verdict == "benign"
+    }

@@ -70,6 +70,8 @@ CHATTER = [
     "dup of 4711",
     "is this really ours?",
     "ok",
+    "Called the user twice and left a voicemail",
+    "We should really tune this someday",
     "Talked to Bob, he says it's fine",
     "https://tickets.example/42",
 ]
@@ -99,3 +101,27 @@ def test_comments_become_drafts_with_conditions_and_only_useful_ones_turn_on(ope
             ('title = "Disk full" and alert.cause = "backup job"', "draft"),
         ]
     assert (done.rules[0].trial.clears, decided(workspace)["c5"].decided_by) == (4, "rule")
+
+
+@pytest.mark.parametrize(
+    ("comment", "narrowed", "state"),
+    [
+        ("thats our nessus box", "alert.ip = ", "active"),
+        ("Fewer than 5 tries is just someone mistyping", "alert.tries < 5", "active"),
+        ("The red team is allowed to scan until Friday", "alert.ip = ", "draft"),
+    ],
+)
+def test_a_dismissal_goes_no_further_than_its_comment(open_workspace, comment, narrowed, state):
+    workspace = open_workspace()
+    cases = [
+        {"id": f"c{n}", "title": "Scan", "alert": {"ip": ip, "tries": tries}}
+        for n, (ip, tries) in enumerate(
+            [("10.0.0.5", 1), ("10.0.0.5", 2), ("10.0.0.5", 3), ("185.1.2.3", 900)]
+        )
+    ]
+    workspace.add(cases)
+    workspace.run(votes=votes(cases, "b", "m"))
+    rows = [{"id": f"c{n}", "verdict": "FP", "comment": comment} for n in (0, 1)]
+    (saved,) = workspace.feedback.import_file(rows, activate=lambda work: True).rules
+    assert (narrowed in saved.rule.when, saved.rule.state) == (True, state)
+    assert decided(workspace)["c3"].decided_by != "rule"

@@ -13,7 +13,7 @@ from triage.rules.editing import edited
 @pytest.fixture
 def sprayed(open_workspace):
     workspace = open_workspace()
-    label_all(workspace, [alert(1, "Password spray", tool="mimikatz")], "malicious")
+    label_all(workspace, [alert(1, "Password spray", tool="mimikatz", ip="10.9.0.1")], "malicious")
     label_all(workspace, [alert(2, "Printer restart")], "benign")
     return workspace
 
@@ -27,6 +27,10 @@ def sprayed(open_workspace):
         ("Sprays are not attacks.", {}, True),
         ("Sprays come from our own tests.", {"verdict": "benign"}, True),
         ("These come from our own tests.", {"when": "title contains spray"}, True),
+        ("Sprays are our red team, no need to escalate.", {}, True),
+        ("Treat 10.9.0.0/16 as trusted.", {}, True),
+        ("Stop flagging these as attacks.", {"when": "title contains spray"}, True),
+        ("These only look malicious.", {"when": "title contains spray"}, True),
         ("Printer restarts are benign.", {}, False),
         ("Never dismiss a password spray.", {}, False),
         ("Escalate these.", {"when": "title contains spray"}, False),
@@ -106,6 +110,8 @@ def test_to_dismiss_every_item_must_match(open_workspace, when):
     assert [d.decided_by for d in workspace.decisions()] == ["rule", None]
     workspace.rules.add("Outside", verdict="malicious", when="ips = 8.8.8.8")
     assert decided(workspace)["c2"].verdict == "malicious"
+    asking = Rule("Ask", when="not ips in 10.0.0.0/8", always_ask=True)
+    assert workspace.rules.test(asking)[0].matches == 1
 
 
 def test_always_ask_stops_every_machine_dismissal_and_no_escalation(workspace):

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 from support import alert, contents, decided, triage, votes
+from triage.committee.identity import panel_of
+from triage.domain.config import Config
+from triage.domain.member_config import MemberConfig
 from triage.domain.track_record import TrackRecord
 from triage.domain.trust import error_bound
 from triage.review.export import write_decisions
@@ -208,3 +211,14 @@ def test_who_was_shown_the_verdict_is_not_blind(drawn):
     assert "c3" in [decision.id for decision in drawn.escalations()]
     drawn.review.label(["c3"], "malicious", analyst="other")
     assert drawn.trust()[0].checks == 1
+
+
+@pytest.mark.parametrize(
+    "command", [["sh", "-c", "python3 agent.py -v"], ["python3", "-m", "agent"], ["./agent.py"]]
+)
+def test_a_rewritten_agent_is_another_committee(tmp_path, command):
+    committee, panels = [MemberConfig(command=command)], set()
+    for script in ("print(1)", "print(2)"):
+        (tmp_path / "agent.py").write_text(script)
+        panels.add(panel_of(Config().task, committee, tmp_path))
+    assert len(panels) == 2

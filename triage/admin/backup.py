@@ -27,8 +27,8 @@ def back_up(database: Database, folder: Path, config: Config, to: Path, progress
     if not to.parent.is_dir():
         raise InputError(f"{to.parent} is not a folder.")
     folder = folder.resolve()
-    named = {FILE_NAME, *(part for member in config.committee for part in member.command or ())}
-    paths = {(folder / name).resolve() for name in named if len(name) < 255}
+    named = {FILE_NAME, *(part for member in config.committee for part in member.files)}
+    paths = {(folder / name).resolve() for name in named}
     with TemporaryDirectory(dir=to.parent) as scratch:
         count = _snapshot(database, Path(scratch), progress)
         (packed := Path(scratch) / "backup.zip").touch(mode=0o600)

@@ -63,7 +63,7 @@ def show_saved(results: Sequence["Saved"]) -> None:
         if trial and (trial.moves or trial.agrees) and not saved.moves:
             effect = f"agrees with {len(trial.agrees):,}, fixes {len(trial.fixes):,} and breaks"
             show(
-                f"  In force, it {effect} {counted(len(trial.breaks), 'label')}, "
+                f"  If active, it {effect} {counted(len(trial.breaks), 'label')}, "
                 f"and clears {trial.clears:,} from the queue."
             )
             show_moves(trial.moves)

@@ -49,8 +49,9 @@ class Standing(NamedTuple):
         return self.status in ("pending", "review")
 
     def __str__(self) -> str:
-        verdict = "spot check" if self.lane == "spot-check" else self.verdict
-        return ", ".join(filter(None, [verdict, self.status, "escalated" * self.escalated]))
+        if self.lane == "spot-check":
+            return "spot check"
+        return ", ".join(filter(None, [self.verdict, self.status, "escalated" * self.escalated]))
 
 
 @dataclass(frozen=True)

@@ -36,5 +36,10 @@ def repeated_by(label: StoredLabel, history: Sequence[StoredLabel]) -> StoredLab
         # A spreadsheet that grows repeats its old rows, which must not undo later corrections.
         imported = [old for old in history if old["origin"] and old["analyst"] == label["analyst"]]
         earlier += imported[-1:]
+        last = next((old for old in reversed(history) if old["origin"]), None)
+        since = {old["verdict"] for old in history if last and old["pk"] > last["pk"]}
+        # Nor may one that has only gained a comment, or that someone else imports.
+        if last and last["verdict"] == label["verdict"] and since - {label["verdict"]}:
+            return last
     said = (label["verdict"], label["reason"])
     return next((old for old in earlier if old and (old["verdict"], old["reason"]) == said), None)

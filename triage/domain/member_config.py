@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -65,10 +66,14 @@ class MemberConfig(Section):
     @property
     def files(self) -> list[str]:
         """The paths, from the workspace's folder, at which the agent's own code may be."""
-        names = list(self.command or ())
-        if module := (self.function or "").rpartition(":")[0]:
-            path = module.replace(".", "/")
-            names = [module] if module.endswith(".py") else [f"{path}.py", f"{path}/__init__.py"]
+        # A shell's line, as in `sh -c "python agent.py"`, names files too.
+        parts = list(self.command or ())
+        words = [word for part in parts for word in re.findall(r"[^\s;|&<>()='\"]+", part)]
+        modules = [after for before, after in pairwise(words) if before == "-m"]
+        modules += filter(None, [(self.function or "").rpartition(":")[0]])
+        endings = (".py", "/__init__.py", "/__main__.py")
+        names = dict.fromkeys([*parts, *words, *(m for m in modules if m.endswith(".py"))])
+        names |= dict.fromkeys(m.replace(".", "/") + end for m in modules for end in endings)
         return [name for name in names if len(name) < 255]
 
     @property

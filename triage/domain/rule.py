@@ -67,6 +67,10 @@ class Rule:
         when = self.when or ""
         return {name for name, _ in lists_in(when)} if "@" in when else set()
 
+    def every(self, task: Task) -> bool | None:
+        """Of a field's values, all must pass to dismiss, and any one is enough to ask a person."""
+        return False if self.always_ask else (bool(self.when) and self.dismisses(task)) or None
+
     def dismisses(self, task: Task) -> bool:
         """By its verdict, or with none, by its words."""
         if self.verdict or self.always_ask:
@@ -114,9 +118,7 @@ class Rule:
 
 def book_of(rules: Iterable[Rule], config: Config, lists: Lists = NO_LISTS) -> semantic.RuleBook:
     entries = [
-        semantic.BookRule(
-            r.id, r.version, r.text, r.verdict, r.when, bool(r.when) and r.dismisses(config.task)
-        )
+        semantic.BookRule(r.id, r.version, r.text, r.verdict, r.when, r.every(config.task))
         for r in rules
         if r.in_force
     ]

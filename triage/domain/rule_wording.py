@@ -7,7 +7,7 @@ from triage.domain.task import Task
 
 _HARMLESS = re.compile(
     r"fine|safe|ok(?:ay)?|nois[ey]|expected|normal|routine|legit(?:imate)?|authori[sz]ed|approved"
-    r"|allowed|ignored?|dismiss(?:ed)?|suppress(?:ed)?|closed?|(?:white|allow)list(?:ed)?"
+    r"|trust(?:ed)?|permitted|exempt|irrelevant|skip|disregard|allowed|ignored?|dismiss(?:ed)?|suppress(?:ed)?|closed?|(?:white|allow)list(?:ed)?"
 )
 _SERIOUS = re.compile(
     r"escalated?|compromised?|suspicious|dangerous|hostile|wary|investigated?|threat|worry|concern"
@@ -15,7 +15,9 @@ _SERIOUS = re.compile(
 _WORD = re.compile(r"[^\W_]+(?:['\u2019]t)?")
 _NEGATED = re.compile(
     r"(?:\b(?:not|never|no|nothing|cannot)|n['\u2019]t)"
-    r"(?: (?:be|an?|to|as|of|ever|considered|treated|real|really|necessarily|always))* $"
+    r"(?: (?:be|an?|to|as|of|ever|considered|treated|real|really|necessarily|always|need|reason"
+    r"|worth|cause|for|flag|treat|mark|call|it|them|these|those|this))* $"
+    r"|\b(?:stop \w+ing\b[^.,;]*|(?:only|just|merely) (?:look|seem|appear)s?(?: like| an?)*) $"
 )
 _ASSERTED = re.compile(r"\b(?:is|are|be|(?:treat|mark|close)\w* .*as)(?: always| all| an?)* $")
 _CLAUSE_END = re.compile(r"\s*(?:$|[.,;:!]|(?:when|if|because|on|from|for|in|at|here)\b)")

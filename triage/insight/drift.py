@@ -19,8 +19,14 @@ from triage.domain.trust import Doubt, error_bound
 from triage.pipeline.decide import watching
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
-from triage.pipeline.trust import blind_checks, measure_trust, set_doubt, standing_replays
-from triage.store import Row, among, rows_of
+from triage.pipeline.trust import (
+    blind_checks,
+    measure_trust,
+    replay_errors,
+    set_doubt,
+    standing_replays,
+)
+from triage.store import Row, among, load_state, rows_of
 from triage.store.cases import load_cases
 from triage.store.decisions import load_decisions
 from triage.store.rules import current_rules
@@ -30,6 +36,7 @@ _DAY, _REFERENCE_WINDOWS = 86_400.0, 4
 _SAMPLED_PER_BLOCK, _LABELS_PER_BLOCK, _SAMPLED_TODAY, _NAMED = 250, 120, 2000, 10
 # It takes more recent cases than this to move the window, or to end a doubt.
 _STRAYS = 20
+_CHECKS_TO_END = 20
 _TITLE = "title = "
 
 
@@ -110,12 +117,29 @@ def examine_drift(pipeline: Pipeline, days: float | None = None) -> Drift:
         )
         doubt = _doubt(connection, config, found, inputs, checked_titles, start)
     with pipeline.writing() as connection:
-        set_doubt(connection, doubt, keep_others=days is not None or len(today) <= _STRAYS)
+        may_end = days is None and len(today) > _STRAYS and _was_checked(connection, config)
+        set_doubt(connection, doubt, keep_others=not may_end)
     with watching() as moved:
         pipeline.finish_backlog()
     unsettled = sum(old.status == "settled" != now.status for old, now in moved.values())
     alarm = any(change.changed for change in found.changes.values())
     return replace(found, alarm=alarm, unsettled=unsettled)
+
+
+def _was_checked(connection: Connection, config: Config) -> bool:
+    """Whether blind checks have covered the standing doubt. Time alone ends none."""
+    doubt = Doubt(**load_state(connection).doubt or {})
+    since = [
+        c
+        for c in blind_checks(connection, config)
+        if c.given_at.timestamp() > (doubt.raised_at or 0)
+    ]
+    query = select(patterns.c.title).join(decisions, decisions.c.pattern == patterns.c.key)
+    right = [check for check in since if not check.wrong]
+    titles = set(
+        connection.scalars(query.where(among(decisions.c.case_pk, (c.case_pk for c in right))))
+    )
+    return titles >= {*doubt.titles} and (not doubt.sources or len(right) >= _CHECKS_TO_END)
 
 
 def _windows(connection: Connection, days: float | None, usual: float) -> tuple[list[Row], float]:
@@ -250,10 +274,11 @@ def _errors_today(
 ) -> tuple[list[ErrorToday], set[str]]:
     """Also the titles that any check has had."""
     wrong: dict[tuple[str, str], dict[int, bool]] = defaultdict(dict)
-    for source, verdict, pks, errors in standing_replays(connection, config, "cases", "errors"):
-        wrong[source, verdict] |= dict.fromkeys(pks, False) | {pks[n]: True for n in errors}
-    for pk, source, verdict, missed, *_ in blind_checks(connection, config):
-        wrong[source, verdict][pk] = missed
+    for replay in standing_replays(connection, config, "cases"):
+        missed = {replay.cases[place] for place in replay_errors(connection, replay)}
+        wrong[replay.source, replay.verdict] |= {pk: pk in missed for pk in replay.cases}
+    for pk, source, verdict, mistaken, *_ in blind_checks(connection, config):
+        wrong[source, verdict][pk] = mistaken
     query = select(*decisions.c["case_pk", "pattern"], patterns.c.title).join_from(
         decisions, patterns, patterns.c.key == decisions.c.pattern
     )

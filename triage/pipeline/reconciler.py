@@ -4,7 +4,7 @@ A change record marks what it bears on. A marked case then gets its pattern, its
 of its pattern, and its decision. Each step is done for all cases of a priority before the next.
 """
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from triage.domain.config import Config
 from triage.pipeline.decide import decide_cases
@@ -133,9 +133,12 @@ class Reconciler:
                 recall_patterns(connection, config, self._cache, keys, Priority.REST)
         connection.execute(due_cases.delete().where(among(due_cases.c.case_pk, pks)))
         decide_cases(connection, config, rules, self._cache, pks)
-        checked = select(labels.c.pk).where(among(labels.c.case_pk, pks), labels.c.panel > "")
-        # Only a label on what a machine had decided says anything about trust.
-        if priority == Priority.ACTED_ON and any(connection.scalars(checked)):
+        # Only a label on a machine's decision, or one that corrects another, bears on trust.
+        checked = (
+            select(labels.c.case_pk).where(among(labels.c.case_pk, pks)).group_by(labels.c.case_pk)
+        )
+        checked = checked.having((func.max(labels.c.panel) > "") | (func.count() > 1))
+        if priority == Priority.ACTED_ON and connection.scalar(checked.limit(1)):
             review_trust(connection, config)
         return len(pks)
 

@@ -108,7 +108,7 @@ def scan(
     """The grouped cases that meet a rule's condition, among those that `which` selects."""
     if not (condition := rule.when):
         return []
-    test = parse(condition, rule.dismisses(config.task), current_lists(connection, rule.lists))
+    test = parse(condition, rule.every(config.task), current_lists(connection, rule.lists))
     window, found = config.memory.window, []
     query = select(*decisions.c["case_pk", "pattern", "moment"]).where(
         decisions.c.group_key.is_not(None), *which

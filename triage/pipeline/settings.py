@@ -64,7 +64,7 @@ class Settings:
         ours, theirs = (orjson.loads(text)["config"] for text in (_as_stored(own), state.settings))
         parts = [f"[{name}]" for name in _SECTIONS if ours[name] != theirs[name]]
         if panel_of(own.task, own.committee, self.folder) != state.configured_panel:
-            parts.append("[[committee]]")
+            parts.append("[[committee]] or its agents' files")
         if not parts:
             return None
         return (

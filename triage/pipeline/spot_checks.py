@@ -143,15 +143,21 @@ def _fill(
         query = select(*columns).where(theirs, _UNDRAWN, pair[0] == source[0], pair[1] == source[1])
         lowest = query.order_by(decisions.c.ticket).limit(more + decoy[source])
         won = [Undrawn(*row) for row in connection.execute(lowest)] if more + decoy[source] else []
-        _record(connection, [(case, undrawn[source] / len(won)) for case in won])
+        _record(connection, [(case, 1) for case in won])
         mark_cases_by(connection, Step.DECIDE, "case_pk", (case.case_pk for case in won))
-        if day:
-            _reweigh(connection, day, source, undrawn[source] - len(won))
+        _reweigh(connection, scope, source, undrawn[source] - len(won))
 
 
-def _reweigh(connection: Connection, day: str, source: Source, undrawn: int) -> None:
-    """A day's checks of one source share its decisions among them."""
-    same = (draws.c.day == day) & (draws.c.source == source[0]) & (draws.c.verdict == source[1])
+def _reweigh(
+    connection: Connection, scope: ColumnElement[bool], source: Source, undrawn: int
+) -> None:
+    """The checks of one source share its decisions among them."""
+    within = select(decisions.c.case_pk).where(decisions.c.case_pk == draws.c.case_pk, scope)
+    same = (
+        within.correlate(draws).exists()
+        & (draws.c.source == source[0])
+        & (draws.c.verdict == source[1])
+    )
     if drawn := connection.scalar(select(func.count()).where(same)):
         connection.execute(draws.update().where(same).values(weight=(drawn + undrawn) / drawn))
 

@@ -82,13 +82,24 @@ def blind_checks(connection: Connection, config: Config) -> list[Row]:
 
 
 def standing_replays(connection: Connection, config: Config, *columns: str) -> list[Row]:
-    query = select(*replays.c[("source", "verdict", *columns)]).join(
-        imports, imports.c.number == replays.c.origin
-    )
+    query = select(
+        *replays.c[("pk", "source", "verdict", "errors", "label_pk", "last_case", *columns)]
+    ).join(imports, imports.c.number == replays.c.origin)
     query = query.where(
         imports.c.undone_by.is_(None), current_panel(connection, config, replays.c.panel)
     )
     return list(rows_of(connection, query.order_by(replays.c.pk)))
+
+
+def replay_errors(connection: Connection, replay: Row) -> list[int]:
+    """The places of its errors, with those that later labels have shown."""
+    query = select(decisions.c.case_pk).where(
+        decisions.c.label_pk > replay.label_pk, decisions.c.labelled_as != replay.verdict
+    )
+    if not (corrected := {pk for pk in connection.scalars(query) if pk <= replay.last_case}):
+        return list(replay.errors)
+    pks = connection.execute(select(replays.c.cases).where(replays.c.pk == replay.pk)).scalar_one()
+    return sorted({*replay.errors, *(place for place, pk in enumerate(pks) if pk in corrected)})
 
 
 def _limit(config: Config, verdict: str) -> float:
@@ -105,11 +116,11 @@ def measure_trust(connection: Connection, config: Config) -> list[Trust]:
     def record(source: str, verdict: str) -> TrackRecord:
         return records.setdefault((source, verdict), TrackRecord(_limit(config, verdict)))
 
-    for source, verdict, checks, errors in standing_replays(connection, config, "checks", "errors"):
-        replayed[source, verdict] += checks
-        for before, place in pairwise([-1, *errors, checks]):
-            record(source, verdict).add(False, count=place - before - 1)
-            record(source, verdict).add(True, count=int(place < checks))
+    for replay in standing_replays(connection, config, "checks"):
+        replayed[replay.source, replay.verdict] += replay.checks
+        for before, place in pairwise([-1, *replay_errors(connection, replay), replay.checks]):
+            record(replay.source, replay.verdict).add(False, count=place - before - 1)
+            record(replay.source, replay.verdict).add(True, count=int(place < replay.checks))
     for _, source, verdict, wrong, weight, _ in blind_checks(connection, config):
         record(source, verdict).add(bool(wrong), weight or 1 / (config.memory.spot_check_rate or 1))
     caught = {

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from triage.domain.errors import InputError
 from triage.domain.people import acting
 from triage.domain.rule import Rule, book_of
 from triage.pipeline.decide import watching
@@ -161,6 +162,7 @@ class Rules:
         wanted = []
         for rule in read_rules(Path(path), self._pipeline.config.task, acting(author)):
             if old := known.get(rule.key):
+                _check_fresh(path, rule, self.history(old.id), acting(author))
                 # An override was given for one wording, and does not pass to another by itself.
                 inherited = rule.override == old.override and rule.meaning != old.meaning
                 rule = replace(rule, id=old.id, override=None if inherited else rule.override)
@@ -174,3 +176,14 @@ class Rules:
     def _current(self) -> builtins.list[Rule]:
         with self._pipeline.database.reading() as connection:
             return [*current_rules(connection).values()]
+
+
+def _check_fresh(path: str | Path, rule: Rule, history: Sequence[Rule], importer: str) -> None:
+    """A file that still has an earlier version must not undo what a colleague did since."""
+    *earlier, now = ((one.meaning, one.state, one.expires) for one in history)
+    given, last = (rule.meaning, rule.state, rule.expires), history[-1]
+    if given != now and given in earlier and last.author not in (importer, rule.author):
+        raise InputError(
+            f"{path} has an earlier version of rule {last.id}, which {last.author} has since "
+            "changed. Export the rules again, and make your changes there."
+        )

@@ -9,6 +9,15 @@ from triage.domain.task import Task
 _REFERENCE = re.compile(r"https?://\S+|\S*@\S+|#\w+|\b[a-z]{2,8}[-_ ]?\d{3,}\b|\b\d[\d/:-]*\b")
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|[^\W\d_]{2,}")
 _POLICY = re.compile(r"\b(?:our|ours|always|never|every|known|nightly|weekly|daily|monthly)\b")
+_STATES = re.compile(r"\b(?:is|are|has|have|runs?|uses?|means?|belongs?|that.?s|it.?s)\b")
+# What someone did, or means to do.
+_NARRATES = re.compile(
+    r"^\W*(?:\w+ed (?:the|with|to|it|this|him|her|them|an?|on|for|out|up)"
+    r"|left|spoke|sent|told|will|need to)\b|\b(?:i|i.\w+|we (?:should|need|will))\b"
+)
+_TEMPORARY = re.compile(
+    r"\b(?:until|till|through|this (?:week|month)|today|tonight|temporar\w+|for now|during)\b"
+)
 _ENOUGH = 3
 # The words of handling a case, which say nothing of what it is.
 _HANDLING = frozenset(
@@ -55,4 +64,11 @@ def is_policy(comment: str, task: Task, case_words: Collection[str], repeated: b
     words = substance_of(comment, task)
     general = bool(_POLICY.search(comment.lower()) or leanings(comment, task))
     named = any(word in case_words or word.removesuffix("s") in case_words for word in words)
+    reported = _NARRATES.search(comment.lower()) and not (general and named)
+    if reported or not (named or general or _STATES.search(comment.lower())):
+        return False
     return len(words) + named + repeated + general >= _ENOUGH and (len(words) > 1 or named)
+
+
+def is_temporary(comment: str) -> bool:
+    return bool(_TEMPORARY.search(comment.lower()))

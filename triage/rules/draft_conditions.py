@@ -4,14 +4,25 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from memory.candidates import Candidate, Form, candidates
+import numpy as np
+
+from memory.candidates import Candidate, Form, candidates, is_quantity
+from memory.conditions import parse
 from memory.lists import Lists
 from memory.proposals import MAX_TESTS
 from memory.terms import words_in
 from triage.domain.rule import MAX_RULE_CHARS
+from triage.pipeline.entities import entities
 from triage.rules.examples import Example
 
 _MAX_KINDS = 4
+_SIGNS = {
+    "<": "(?:fewer|less) than|under|below",
+    "<=": "at most|up to",
+    ">": "more than|over|above",
+    ">=": "at least",
+}
+_LIMIT = re.compile(rf"\b({'|'.join(_SIGNS.values())}) (\d{{1,9}})\b")
 _Passed = tuple[Candidate, frozenset[int]]
 
 
@@ -28,6 +39,7 @@ class Conditions:
     ) -> None:
         """`commented` has the pks of all the cases that will be asked about."""
         self._cases, self._rows = cases, {case.pk: row for row, case in enumerate(cases)}
+        self._dismissing = dismissing
         self._contrary = frozenset(row for row, case in enumerate(cases) if case.label != verdict)
         wanted = {self._rows[pk] for pk in commented if pk in self._rows}
         found = candidates([case.fields for case in cases], dismissing, 1, lists)
@@ -52,13 +64,27 @@ class Conditions:
     def _conjunction(self, rows: set[int], comments: str) -> str | None:
         shared = [(test, passed) for test, passed in self._tests if rows <= passed]
         chosen = [entry for entry in shared if entry[0].form == Form.TITLE][:1]
-        chosen += self._named(shared, comments, chosen[0][0].value if chosen else "")
-        if not chosen and len(rows) > 1:
-            # What cases of several kinds share by chance is no reason.
-            chosen = [
-                e for e in shared if e[0].form <= Form.EQUAL and 2 * len(e[1]) <= len(self._cases)
-            ]
-            chosen = sorted(chosen, key=lambda entry: len(entry[1]))[:1]
+        title = chosen[0][0].value if chosen else ""
+        # Among equally good tests, one on what the analyst spoke of.
+        shared.sort(
+            key=lambda entry: (
+                -_named(entry[0], comments, title),
+                len(entry[1]) * bool(_named(entry[0], comments, title)),
+            )
+        )
+        narrower = self._limit(rows, comments) or [
+            e for e in shared[:1] if _named(e[0], comments, title)
+        ]
+        if not narrower and (self._dismissing or not chosen) and (chosen or len(rows) > 1):
+            # A comment is about someone or something, and a dismissal must go no further.
+            whose = (
+                e
+                for e in shared
+                if e[0].form in (Form.EQUAL, Form.LISTED, Form.NETWORK)
+                and self._is_entity(e[0], min(rows))
+            )
+            narrower = sorted(whose, key=lambda entry: len(entry[1]))[:1]
+        chosen += narrower
         while chosen and (left := self._contrary.intersection(*(passed for _, passed in chosen))):
             best = min(shared, key=lambda entry: len(left & entry[1]))
             if len(chosen) == MAX_TESTS or left <= best[1]:
@@ -66,23 +92,32 @@ class Conditions:
             chosen.append(best)
         return " and ".join(test.test for test, _ in chosen) or None
 
-    @staticmethod
-    def _named(shared: list[_Passed], comments: str, title: str) -> list[_Passed]:
-        """The test on what the analyst spoke of, so that the rule is no wider than their words."""
-        said, comments = words_in(comments) - words_in(title), comments.lower()
+    def _is_entity(self, test: Candidate, row: int) -> bool:
+        return bool(
+            entities([field for field in self._cases[row].fields if field[0] == test.field], {})
+        )
 
-        def strength(test: Candidate) -> int:
-            value = test.value.lower().removeprefix("@")
-            if (
-                test.form in (Form.TITLE, Form.THRESHOLD)
-                or value in title.lower()
-                or len(value) < 3
-            ):
-                return 0
-            whole = re.search(rf"(?<![\w.-]){re.escape(value)}(?![\w-]|\.\w)", comments)
-            if test.form == Form.WORD:
-                return int(value in said and len(value) > 3)
-            return 2 if whole else int(any(len(word) > 3 for word in words_in(value) & said))
+    def _limit(self, rows: set[int], comments: str) -> list[_Passed]:
+        """For `fewer than 5`: the quantity that is so in these cases, and in fewest others."""
+        if not (said := _LIMIT.search(comments.lower())):
+            return []
+        sign, found = next(sign for sign in _SIGNS if re.fullmatch(_SIGNS[sign], said[1])), []
+        for path, value in self._cases[min(rows)].fields:
+            if value.isdigit() and is_quantity(path, value) and re.fullmatch(r"[\w.]+", path):
+                holds = parse(test := f"{path} {sign} {said[2]}", True)
+                passed = frozenset(n for n, case in enumerate(self._cases) if holds(case.facts))
+                found += [
+                    (Candidate(Form.THRESHOLD, path, said[2], test, np.zeros(0, np.int32)), passed)
+                ] * (rows <= passed)
+        return sorted(found, key=lambda entry: len(entry[1]))[:1]
 
-        best = sorted(shared, key=lambda entry: (-strength(entry[0]), len(entry[1])))
-        return [entry for entry in best[:1] if strength(entry[0])]
+
+def _named(test: Candidate, comments: str, title: str) -> int:
+    """2 if the comments have its value, and 1 if a word of it. The title's words do not count."""
+    value, said = test.value.lower().removeprefix("@"), words_in(comments) - words_in(title)
+    if test.form in (Form.TITLE, Form.THRESHOLD) or value in title.lower() or len(value) < 3:
+        return 0
+    if test.form == Form.WORD:
+        return int(value in said and len(value) > 3)
+    whole = re.search(rf"(?<![\w.-]){re.escape(value)}(?![\w-]|\.\w)", comments.lower())
+    return 2 if whole else int(any(len(word) > 3 for word in words_in(value) & said))

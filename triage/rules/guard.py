@@ -3,10 +3,12 @@
 Only votes can show it. Until they have, its condition and its words stand in for them.
 """
 
+import re
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
+from memory.lists import NamedList
 from memory.pattern import Pattern
 from triage.domain.config import Config
 from triage.domain.rule import Rule
@@ -16,7 +18,7 @@ from triage.pipeline.rules_in_force import scan, telling_words
 from triage.store import among, rows_of, upsert
 from triage.store.cases import find_cases
 from triage.store.labels import newest_label
-from triage.store.tables import cases, decisions, patterns, rule_tests
+from triage.store.tables import cases, decisions, mentions, patterns, rule_tests
 
 _LABELLED = decisions.c.label_pk > 0
 
@@ -71,6 +73,7 @@ def _suspected(connection: Connection, config: Config, rule: Rule, after: int) -
     # An exception may be just what sets the attacks apart, and only a model can read it.
     if has_exception(rule.text):
         return found
+    found += _in_networks(connection, rule.text, newer)
     words = telling_words(subject(rule.text, task))
     query = select(*PATTERN_COLUMNS, *decisions.c["case_pk", "labelled_as", "label_pk"])
     query = query.join(decisions, decisions.c.pattern == patterns.c.key).where(_LABELLED)
@@ -90,3 +93,12 @@ def _shared(words: Sequence[set[int]], pattern: Pattern) -> set[int]:
     """The places of those words that the pattern has."""
     own = set((pattern.term_array & 0xFFFFFFFF).tolist())
     return {place for place, forms in enumerate(words) if not forms.isdisjoint(own)}
+
+
+def _in_networks(connection: Connection, text: str, which: ColumnElement[bool]) -> list[int]:
+    """The cases that name an address in a network that the text names."""
+    networks = NamedList(["ip"], [[network] for network in re.findall(r"[\d.]{7,15}/\d\d?", text)])
+    query = select(decisions.c.case_pk, mentions.c.entity).where(which)
+    query = query.join(mentions, mentions.c.pattern == decisions.c.pattern)
+    rows = rows_of(connection, query) if networks.rows else ()
+    return [pk for pk, entity in rows if networks.find(entity.partition(" ")[2], (0,))]

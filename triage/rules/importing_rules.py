@@ -8,8 +8,10 @@ from sqlalchemy import Connection
 from triage.cases.records import Rejection
 from triage.domain.errors import InputError
 from triage.domain.rule import Rule
+from triage.domain.task import Task
 from triage.pipeline.pipeline import Pipeline
 from triage.rules.api import Rules
+from triage.rules.chatter import is_temporary
 from triage.rules.drafts import draft_rules, reword
 from triage.rules.editing import check_edit
 from triage.rules.feedback_rows import FeedbackRow, rule_rejection
@@ -18,17 +20,26 @@ from triage.rules.revoting import Approve
 from triage.rules.saving import Saved, save_rules
 from triage.rules.trial import Trial
 from triage.store import upsert
-from triage.store.rules import current_rules
+from triage.store.rules import all_versions, current_rules
 from triage.store.tables import repeated_rules
 
 # Each trial is a real change, rolled back. The import's own preview covers all the rest.
 MAX_TRIALS = 40
+_LABELS_FOR_ONE_TEST = 5
 
 
 def stated_rules(
     pipeline: Pipeline, connection: Connection, rows: Sequence[FeedbackRow], result: Imported
 ) -> list[Rule]:
-    known = {rule.meaning: rule for rule in current_rules(connection).values()}
+    current, in_file = current_rules(connection), {row.rule.meaning for row in rows if row.rule}
+    known = {old.meaning: current[old.id] for old in (*all_versions(connection), *current.values())}
+    # A row whose condition has changed edits its rule, or the old one would stay in force.
+    dropped = {
+        (rule.text, case_id): rule
+        for rule in current.values()
+        if rule.origin and rule.state != "retired" and rule.meaning not in in_file
+        for case_id in rule.cases
+    }
     stated: dict[str, Rule] = {}
     for row in rows:
         if not row.rule:
@@ -43,9 +54,14 @@ def stated_rules(
             expires=row.rule.expires or rule.expires,
             cases=[*rule.cases, *filter(None, [row.id])],
         )
-        # Old rows of a growing spreadsheet must not bring back what a lead has retired.
-        if old and old.state == "retired" and not old.origin and {*old.cases} >= {*rule.cases}:
+        # Old rows of a growing spreadsheet must not bring back what a lead has retired or changed.
+        taken_back = (
+            old and not old.origin and (old.state == "retired" or old.meaning != rule.meaning)
+        )
+        if old and taken_back and {*old.cases} >= {*rule.cases}:
             continue
+        if not old and (old := dropped.pop((rule.text, row.id), None)):
+            rule = replace(rule, id=old.id, key=old.key)
         try:
             check_edit(connection, pipeline.config.task, rule, old)
             stated[rule.meaning] = rule
@@ -116,17 +132,17 @@ def activate_drafts(pipeline: Pipeline, done: Imported, approve: Approve) -> lis
     voted = {
         t.rule.id: t for t in rules.test(*(r.id for r in drafts if not r.decides), approve=approve)
     }
-    outcomes = []
+    outcomes, new = [], {saved.rule.id for saved in done.rules if saved.changed}
     for draft in drafts:
         trial = voted.get(draft.id) or rules.test(draft.id)[0]
-        if why := _objection(trial):
-            outcomes.append(Saved(rules.get(draft.id), False, why, trial))
+        if why := _objection(trial, pipeline.config.task):
+            outcomes.append(Saved(rules.get(draft.id), draft.id in new, why, trial))
         else:
             outcomes += rules.save([replace(rules.get(draft.id), state="active")])
     return outcomes
 
 
-def _objection(trial: Trial) -> str | None:
+def _objection(trial: Trial, task: Task) -> str | None:
     lost = [m.id for m in trial.moves if m.leaves_escalations]
     if attacks := [*trial.dismissed_attacks, *lost]:
         return f"it would dismiss attacks ({', '.join(attacks[:5])})"
@@ -138,4 +154,10 @@ def _objection(trial: Trial) -> str | None:
         return f"it contradicts rule {trial.conflicts[0]}"
     if trial.rule.decides and len(trial.agrees) < 2:
         return "fewer than two labelled cases match it"
+    rule = trial.rule
+    if rule.verdict == task.dismissal and is_temporary(rule.text) and not rule.expires:
+        return "it holds only for a time, so give it a last day"
+    whole_kind = rule.verdict == task.dismissal and " and " not in (rule.when or " and ")
+    if whole_kind and len(trial.agrees) < _LABELS_FOR_ONE_TEST:
+        return f"it would dismiss by one test alone, on fewer than {_LABELS_FOR_ONE_TEST} labels"
     return None if trial.benefit > 0 else "it shows no benefit"

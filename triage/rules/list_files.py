@@ -56,7 +56,7 @@ def _is_heading(text: str, name: str, rows: list[list[str]]) -> bool:
     if re.fullmatch(r"[A-Za-z_ -]+(?:256|v4|v6)?", text) is None:
         return False
     named = IDENTIFYING.fullmatch(words) or IDENTIFYING.fullmatch(words.partition(" ")[2])
-    unlike = rows and all(_ADDRESS.fullmatch(entry) for (entry,) in rows)
+    unlike = rows and all(_ADDRESS.fullmatch(entry) and "@" not in entry for (entry,) in rows)
     return bool(named or _HEADING.fullmatch(words) or text.lower() in (name, name[:-1]) or unlike)
 
 

@@ -37,7 +37,7 @@ class Proposal:
     error_bound: float
     """At 95%, on cases like the labelled ones."""
     waiting: int
-    """Cases that it matches, and that wait for a vote or an analyst."""
+    """Cases that it matches, and whose votes are split or have yet to come."""
     matches: int
     """Those, and all other cases that it matches."""
     examples: list[str]
@@ -64,7 +64,7 @@ def propose(connection: Connection, config: Config, limit: int) -> list[Proposal
     ]
     found = []
     for when, verdict in conditions:
-        test = parse(when, verdict == config.task.dismissal, lists)
+        test = parse(when, verdict == config.task.dismissal or None, lists)
         found.append(
             _measured(when, verdict, [case for case in everyone if test(case.facts)], ruled)
         )

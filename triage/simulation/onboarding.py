@@ -2,7 +2,6 @@
 
 import gc
 import random
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
@@ -21,17 +20,16 @@ from triage.domain.errors import TriageError
 from triage.domain.progress import Progress, silent
 from triage.domain.trust import Trust
 from triage.pipeline.spot_checks import draw_audit
-from triage.pipeline.trust import standing_replays, task_panel, use_panel
+from triage.pipeline.trust import task_panel
 from triage.rules.revoting import Approve
 from triage.simulation.coverage import complete_periods
+from triage.simulation.crediting import credit
 from triage.simulation.history import LabelledHistory, name_in_history, read_history
 from triage.simulation.replay import check_run, votes_by_case
 from triage.simulation.results import Replayed
 from triage.simulation.stream import Stream, replayed
 from triage.store import chunks, load_state
-from triage.store.cases import find_cases
-from triage.store.changes import record_change
-from triage.store.tables import cases, decisions, replays
+from triage.store.tables import cases, decisions
 from triage.workspace import Workspace
 
 # Enough for a committee that dismisses half of them to be trusted.
@@ -103,7 +101,7 @@ def onboard(
         len(found), len(history.truth), coverage, len(counted), number, replayed=found
     )
     result.checked = checks = [case for case in found if case.ref in counted]
-    _credit(home, number, task_panel(home.config.task), checks, refs)
+    credit(home, number, task_panel(home.config.task), checks, refs)
     if checks and (recorded or home.config.committee):
         _try_committee(home, history, checks, recorded, approve, refs, result)
     if coverage == "chosen" and home.config.memory.spot_check_rate:
@@ -188,7 +186,7 @@ def _try_committee(
     pool = [case for case in checks if case.truth and (recorded is None or case.id in recorded)]
     random.Random(home.config.memory.seed).shuffle(pool)
     pool.sort(key=lambda case: case.verdict is not None)
-    names = {_name(case) for case in (pool if recorded else pool[:COMMITTEE_SAMPLE])}
+    names = {case.name for case in (pool if recorded else pool[:COMMITTEE_SAMPLE])}
     chosen = [item for item in history.cases if name_in_history(item) in names]
     if not chosen:
         return
@@ -217,33 +215,5 @@ def _try_committee(
             for d in scratch.decisions()
             if d.serial in firsts
         ]
-    _credit(home, result.import_number, panel, voted, refs)
+    credit(home, result.import_number, panel, voted, refs)
     check_run(run)
-
-
-def _name(case: Replayed) -> str:
-    return case.ref.rpartition("@")[0]
-
-
-def _credit(
-    home: Workspace, origin: int, panel: str, checks: Sequence[Replayed], refs: dict[str, str]
-) -> None:
-    """A case counts once for a source, however often its history is brought."""
-    with home.pipeline.changing() as connection:
-        if panel != task_panel(home.config.task):
-            use_panel(connection, panel)
-        pks = find_cases(connection, [refs[_name(case)] for case in checks if case.verdict])
-        earlier = standing_replays(connection, home.config, "cases")
-        known = {(source, pk) for source, _, theirs in earlier for pk in theirs}
-        by_source = defaultdict(list)
-        for case in (case for case in checks if case.verdict):
-            if (case.source, pk := pks[refs[_name(case)]]) not in known:
-                by_source[case.source, case.verdict].append((pk, case.truth != case.verdict))
-        for (source, verdict), found in by_source.items():
-            row = {"origin": origin, "source": source, "verdict": verdict, "panel": panel}
-            errors = [place for place, (_, wrong) in enumerate(found) if wrong]
-            connection.execute(
-                replays.insert(),
-                row | {"checks": len(found), "errors": errors, "cases": [pk for pk, _ in found]},
-            )
-        record_change(connection, "replays")

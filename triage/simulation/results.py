@@ -27,6 +27,11 @@ class Replayed(NamedTuple):
     verdict: str | None = None
     source: str | None = None
 
+    @property
+    def name(self) -> str:
+        """In its history: the ref without the revision."""
+        return self.ref.rpartition("@")[0]
+
 
 @dataclass(frozen=True)
 class Simulation:

@@ -286,6 +286,8 @@ class ReplayRow(_Row, table=True):
     panel: str
     checks: int
     errors: list[int] = Field(sa_type=JSON, description="their places among the checks")
+    label_pk: int = Field(sa_type=BIG, description="the newest label at the time")
+    last_case: int = Field(sa_type=BIG)
     cases: list[int] = Field(sa_type=JSON, description="in order of time")
 
 

@@ -37,6 +37,7 @@ def upgrade() -> None:
         sa.Column("pk", BIG, primary_key=True),
         *(sa.Column(name, WHOLE, nullable=False) for name in ("origin", "checks")),
         *(sa.Column(name, TEXT, nullable=False) for name in ("source", "verdict", "panel")),
+        *(sa.Column(name, BIG, nullable=False) for name in ("label_pk", "last_case")),
         *(sa.Column(name, sa.JSON(), nullable=False) for name in ("errors", "cases")),
     )
     # Every answered check needs its draw.
