@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from benchmarks.common import fresh, records, scratch, timed, triage, write_lines
 from tests.helpers.planted import PLANTED, planted_votes
@@ -68,11 +69,18 @@ def function_overhead(data: Path) -> None:
     async def awaited(_question: object) -> str:
         return "benign"
 
-    short = [{"id": f"c{n}", "title": f"Detection {n}", "host": f"web-{n}"} for n in range(4000)]
+    def with_steps(question: dict[str, Any]) -> dict[str, Any]:
+        steps = [
+            {"tool": tool, "arguments": {"id": question["case"]["id"]}, "result": "ok"}
+            for tool in ("asset", "logs", "reputation")
+        ]
+        return {"verdict": "benign", "rationale": "All is well.", "steps": steps}
+
+    short = [{"id": f"c{n}", "title": f"Detection {n}", "host": f"web-{n}"} for n in range(2000)]
     for name, cases in (("short cases", short), ("ait-398", records(data / "ait-398", "cases"))):
-        for agent in (plain, awaited):
+        for agent in (plain, awaited, with_steps):
             costs = []
-            for _ in range(5):
+            for _ in range(3):
                 with fresh() as workspace:
                     start = time.process_time()
                     votes = workspace.evaluate(cases, agent=agent).summary["votes"]

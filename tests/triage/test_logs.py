@@ -1,5 +1,6 @@
 """`tests/logs/make_logs.py` says what happens in the tools' logs."""
 
+import csv
 import json
 import re
 from contextlib import suppress
@@ -196,3 +197,46 @@ def test_the_queue_takes_only_cases_that_can_be_judged(tmp_path):
     assert "needs the task's verdicts" in triage(*command, "--pass", "TP").stderr
     cases = write_lines(tmp_path / "cases.jsonl", distinct(1))
     assert "1 in the review queue" in triage(*command, cases).stderr
+
+
+def test_langfuses_traces_are_read_whole_or_from_a_table(evaluate, tmp_path):
+    seen = loaded("langfuse.json")[0]["data"]
+    traces = [
+        {name: root[name] for name in ("name", "input", "output", "metadata")}
+        | {"id": root["traceId"], "timestamp": root["startTime"], "bookmarked": False}
+        for root in seen
+        if root["type"] == "AGENT"
+    ]
+    parts = [[row for row in seen if row["traceId"] == trace["id"]] for trace in traces]
+    from_api = [trace | {"observations": own} for trace, own in zip(traces, parts, strict=True)]
+    downloads = [{"trace": t, "observations": own} for t, own in zip(traces, parts, strict=True)]
+    for log in (from_api, downloads):
+        summary = evaluate(log).summary
+        assert (summary["flip_sorts"], summary["input_tokens"]) == ({"result": 1}, 1800)
+    for rows, sorts in ((traces, {}), (seen, {"result": 1})):
+        with (tmp_path / "export.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            for row in rows:
+                writer.writerow(
+                    {k: json.dumps(v) if type(v) is dict else v for k, v in row.items()}
+                )
+        summary = evaluate(tmp_path / "export.csv").summary
+        assert (summary["votes"], summary["flip_ids"], summary["flip_sorts"]) == (9, ["a1"], sorts)
+
+
+def test_nothing_that_a_log_says_is_live_or_secret_in_what_is_written(tmp_path):
+    hostile, secret = "<script>x</script>\x1b[2J", "postgres://me:Zx81kQ0pLm55@db"
+    rows = [
+        {"id": hostile, "model": hostile, "input": secret, "output": said, "rationale": secret}
+        | {"steps": [{"tool": hostile, "arguments": {hostile: said}, "result": secret}]}
+        for said in (hostile, hostile, secret)
+    ]
+    files = {option: tmp_path / option for option in ("report", "junit", "summary", "baseline")}
+    options = [part for option, path in files.items() for part in (f"--{option}", path)]
+    log = write_lines(tmp_path / "log.jsonl", rows)
+    done = triage(tmp_path / "w", "eval", "--log", log, "--rationales", *options)
+    assert (done.returncode, "\x1b" in done.stdout + done.stderr) == (0, False)
+    written = [path.read_text() for path in (*files.values(), tmp_path / "w/evaluations/1.json")]
+    assert not any("Zx81" in text for text in (*written, done.stdout))
+    assert not any("<script" in text for text in written[:3])

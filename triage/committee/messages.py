@@ -33,8 +33,10 @@ def decoded(value: Any) -> Any:
 
 
 def first_of(record: Any, *names: str) -> Any:
-    found = (record.get(name) for name in names) if isinstance(record, dict) else ()
-    return next((value for value in found if value is not None), None)
+    for name in names if isinstance(record, dict) else ():
+        if (value := record.get(name)) is not None:
+            return value
+    return None
 
 
 def role_of(item: Any) -> str | None:

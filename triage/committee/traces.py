@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from memory.digest import digest
 from triage.committee.messages import decoded, first_of, steps_in
-from triage.committee.secrets import mask_secrets
+from triage.committee.secrets import mask_known, mask_secrets
 from triage.domain.fields import storable
 from triage.domain.steps import Step, Trace
 
@@ -44,11 +45,10 @@ def safe_trace(
         return Trace(), words
     kept = (steps or [])[:MAX_STEPS]
     # Masking comes first, as a cut could leave a part of a credential that is no longer known.
-    masked, _ = mask_secrets(
-        {"link": url, "words": words, "steps": [_shallow(vars(step), _MAX_DEPTH) for step in kept]},
-        secrets,
-    )
-    room = _room([step[part] for step in masked["steps"] for part in ("arguments", "result")])
+    parts = [_masked(value) for value in (url, words, *map(vars, kept))]
+    found = frozenset(secrets).union(*(found for _, found in parts))
+    url, words, *masked = mask_known([value for value, _ in parts], found)
+    room = _room([step[part] for step in masked for part in ("arguments", "result")])
     safe = [
         Step(
             storable(step["tool"][:_MAX_NAME_CHARS]),
@@ -56,15 +56,28 @@ def safe_trace(
             _within(step["result"], room),
             step["user_said"][:_MAX_TURN_CHARS],
         )
-        for step in masked["steps"]
+        for step in masked
     ]
-    link = masked["link"] if _LINK.fullmatch(masked["link"] or "") else None
+    link = url if _LINK.fullmatch(url or "") else None
     left_out = len(steps or ()) - len(kept)
-    return Trace(None if steps is None else safe, link, left_out), masked["words"]
+    return Trace(None if steps is None else safe, link, left_out), words
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _masked(value: Any) -> tuple[Any, frozenset[str]]:
+    """The runs of a case share most of their steps, so a small one is masked only once."""
+    if not value:
+        return value, frozenset()
+    text = orjson.dumps(_shallow(value, _MAX_DEPTH))
+    return (_mask_json if len(text) < 2 * MAX_VALUE_CHARS else _mask_json.__wrapped__)(text)
+
+
+@lru_cache(maxsize=256)
+def _mask_json(text: bytes) -> tuple[Any, frozenset[str]]:
+    return mask_secrets(orjson.loads(text))
 
 
 def _shallow(value: Any, depth: int) -> Any:

@@ -145,7 +145,14 @@ def _stands_out(lead: Figures, flips: int) -> bool:
 
 def _described(cause: Cause, seen: _Seen, p_value: float, chance: float | None) -> Figures:
     member, sort, tool = cause
-    ways = Counter(_way(flip, difference) for flip, difference in seen if difference)
+    options = [
+        [_way(flip, one) for one in (first, *bearing(flip, [cause]))]
+        for flip, first in seen
+        if first
+    ]
+    # Of the ways to put one flip, the one that most others share: the error, not each good result.
+    common = Counter(way for own in options for way in set(own))
+    ways = Counter(max(own, key=common.__getitem__) for own in options)
     return {
         "member": member,
         "sort": sort,
@@ -165,7 +172,7 @@ def _way(flip: Flip, found: Difference) -> str:
         return f"called in the {verdict} runs"
     if found.sort == "arguments" or (found.weak and found.value != MORE):
         return f"{found.field or 'its text'} differs"
-    value = "higher" if found.value == MORE else found.value
+    value = "higher" if found.value == MORE else found.value[:50] + "…" * bool(found.value[50:])
     return f"{found.field or 'it'} is {value} in the {verdict} runs"
 
 

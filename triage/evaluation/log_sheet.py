@@ -13,6 +13,7 @@ from triage.committee.messages import decoded
 from triage.committee.prices import Price, price_of
 from triage.committee.question import Question, Shown
 from triage.committee.replies import read_reply
+from triage.committee.secrets import mask_text
 from triage.committee.traces import as_text
 from triage.domain.case import Case
 from triage.domain.errors import InputError
@@ -36,6 +37,7 @@ from triage.evaluation.subjects import Subjects, Truth
 from triage.pipeline.recorded_votes import Recorded
 
 SOURCE = "log"
+_ONE_RUN = "No case has two runs, so none can flip. If some should, see to --field id=PATH."
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,9 @@ class _LogReader:
             raise InputError(
                 f"{name}: its runs have {found}. Say where it is with --field verdict=PATH."
             )
+        # An outcome may be the agent's own words.
+        shown = list(map(mask_text, names))
+        names = [s if shown.count(s) == 1 else f"{s} {n + 1}" for n, s in enumerate(shown)]
         ids = self._cases.labels()
         subjects = self._subjects or Subjects(dict.fromkeys(ids, ""), self._inputs, {})
         for case, verdict in self._targets.items():
@@ -162,6 +167,8 @@ class _LogReader:
             # A run that broke did not pass; one that nobody graded is not counted.
             passed = np.where((passed == FAILED) & (choices == FAILED), 0, passed)
             sheet = replace(sheet, passed=np.append(passed, FAILED)[sheet.places])
+        if len(sheet.seats) == len(sheet.members):
+            self._caveats[_ONE_RUN] = None
         caveats = [caveat for caveat in (*self._caveats, self._outcomes.caveat) if caveat]
         return Log(subjects, sheet, self.recorded, caveats)
 
