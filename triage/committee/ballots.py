@@ -115,6 +115,12 @@ def _ballot_row(poll: Poll) -> dict[str, Any]:
     }
 
 
+def release_cache(connection: Connection) -> None:
+    """An evaluation passes over its votes once, and SQLite's cache would only fill with them."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA shrink_memory")
+
+
 class Texts:
     """Prompts, settings and traces that wait to be stored, each once."""
 
@@ -175,6 +181,8 @@ class VoteLog:
         if not self._cases:
             return
         with self._database.writing() as connection:
+            if self._cases == {None}:
+                release_cache(connection)
             self._texts.store(connection)
             insert(connection, votes, self._votes)
             update_each(connection, ballots, self._closed)

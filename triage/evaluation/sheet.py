@@ -10,6 +10,7 @@ import orjson
 from sqlalchemy import select
 
 from triage.cases.records import Input, name_of
+from triage.committee.ballots import release_cache
 from triage.committee.replies import MAX_RATIONALE_CHARS
 from triage.committee.secrets import mask_text
 from triage.committee.traces import safe_trace
@@ -111,6 +112,7 @@ def load_sheet(
             .where(among(votes.c.pk, pks))
         )
         with database.reading() as connection:
+            release_cache(connection)
             found = {
                 pk: Said._make([*vote, Trace.from_json(trace and orjson.loads(trace))])
                 for pk, *vote, trace in rows_of(connection, query)
@@ -122,6 +124,7 @@ def load_sheet(
     wanted = tuple(votes.c[("pk", "ballot_pk", "seat", "verdict", "trace", *NUMBERS)])
     with database.reading() as connection:
         for chunk in chunks(enumerate(keys), 500):
+            release_cache(connection)
             rows = {key: row for row, key in chunk}
             found = connection.execute(
                 select(ballots.c.pk, ballots.c.key).where(among(ballots.c.key, rows))
