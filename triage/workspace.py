@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from sqlalchemy import Connection, select
 
 from triage.admin.audit import AuditEntry, keep_actions, read_audit, record
+from triage.admin.destinations import DestinationState, destination_states, forget_pruned
 from triage.admin.health import Health, check_health
 from triage.admin.tokens import Tokens
 from triage.domain.config import FILE_NAME, Config, load_config, workspace_folder
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from triage.review.explain import Explanation
     from triage.review.prompt import CasePrompts
     from triage.rules.api import Rules
+    from triage.rules.base_rules import BaseChange
     from triage.rules.feedback import Feedback
     from triage.rules.lists import Lists
 
@@ -215,6 +217,10 @@ class Workspace:
             )
         pipeline, work = self.pipeline, Work()
         pipeline.adopt_config(take_charge=not dry_run)
+        if self.config.base_rules and self._home is self and not dry_run:
+            # A broken file stops no triage. `health` has what is wrong with it.
+            with suppress(InputError):
+                self.sync_base_rules()
         recorded = None if votes is None else vote.use_recorded_votes(pipeline, votes)
         pipeline.catch_up()
         if not recorded and (
@@ -324,6 +330,22 @@ class Workspace:
         with self._reading() as connection:
             return check_health(connection, self.config)
 
+    def destinations(self) -> list[DestinationState]:
+        with self.database.reading() as connection:
+            return destination_states(connection, self.config)
+
+    def sync_base_rules(
+        self, *, dry_run: bool = False, override: str | None = None, author: str | None = None
+    ) -> list[BaseChange]:
+        """Take up the changes in the file that `base_rules` names, each after a trial."""
+        from triage.rules.base_rules import sync_base_rules
+
+        if not (name := self.config.base_rules):
+            raise InputError(f"{self.folder / FILE_NAME} names no file in `base_rules`.")
+        path, override = self._home.folder / Path(name).expanduser(), (override or "").strip()
+        who = acting(author) if override else author
+        return sync_base_rules(self.pipeline, path, dry_run, override or None, who)
+
     def overview(self) -> Overview:
         from triage.insight.overview import take_overview
 
@@ -408,6 +430,7 @@ class Workspace:
         done = prune(self.database, self.config, before, waiting, dry_run, self.pipeline.progress)
         if done.deleted and not dry_run:
             with self.database.writing() as connection:
+                forget_pruned(connection)
                 record(connection, None, "prune", f"before {before:%F}", f"{done.deleted:,} cases")
         return done
 

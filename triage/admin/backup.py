@@ -15,7 +15,7 @@ from triage.domain.errors import InputError
 from triage.domain.progress import Progress
 from triage.store import count_up, insert, load_state
 from triage.store.database import DATABASE_FILE, Database, configured_url
-from triage.store.tables import TABLES, decisions, state
+from triage.store.tables import TABLES, decisions, deliveries, state
 
 _ROWS = 2000
 
@@ -29,6 +29,7 @@ def back_up(database: Database, folder: Path, config: Config, to: Path, progress
     folder = folder.resolve()
     named = {FILE_NAME, *(part for member in config.committee for part in member.files)}
     paths = {(folder / name).resolve() for name in named}
+    named.add(config.base_rules or FILE_NAME)
     with TemporaryDirectory(dir=to.parent) as scratch:
         count = _snapshot(database, Path(scratch), progress)
         (packed := Path(scratch) / "backup.zip").touch(mode=0o600)
@@ -65,6 +66,9 @@ def _renumber(connection: Connection) -> None:
     shift = max(time.time_ns() // 1000, load_state(connection).cursor + 1) - first
     connection.execute(decisions.update().values(changed=decisions.c.changed + shift))
     count_up(connection, "cursor", shift)
+    # A destination may have been told more since, so none is taken to know a case's outcome.
+    told = deliveries.update().where(deliveries.c.sent.is_not(None))
+    connection.execute(told.values(sent={}))
 
 
 def restore(backup: Path, given: Path | None, progress: Progress) -> int:

@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
+from triage.admin.destinations import destination_problems
 from triage.domain.config import Config
 from triage.store import load_state
 from triage.store.decisions import census
+from triage.store.service_state import load_value
 from triage.store.tables import call_counts, decisions
 
 
@@ -23,7 +25,7 @@ class Health:
     why_pending: str | None
     calls_today: int
     problems: list[str]
-    """With members in the last run, and with the webhook."""
+    """With members in the last run, with destinations, and with the base rules."""
 
 
 def seconds_since_a_stop(connection: Connection) -> float:
@@ -38,8 +40,9 @@ def check_health(connection: Connection, config: Config) -> Health:
     today = call_counts.c.day == datetime.now(UTC).date().isoformat()
     calls = connection.scalar(select(call_counts.c.calls).where(today))
     problems = (state.last_run or {}).get("problems", [])
-    if config.webhook and state.webhook_problem:
-        problems.append(state.webhook_problem)
+    problems += destination_problems(connection, config).values()
+    if config.base_rules:
+        problems += load_value(connection, "base rules").get("problems", [])
     return Health(
         counted.by_status, counted.waiting, counted.escalations, why, calls or 0, problems
     )

@@ -22,7 +22,8 @@ app = typer.Typer(
 )
 _COMMANDS = (
     "demo init doctor onboard add run queue escalations show prompt export label feedback rules "
-    "lists eval simulate trust novelty drift zones ui serve token audit backup prune"
+    "base_rules lists eval simulate trust novelty drift zones ui serve destinations token audit "
+    "backup prune"
 )
 for name in _COMMANDS.split():
     app.add_typer(import_module(f"triage.cli.{name}").commands)

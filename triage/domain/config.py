@@ -7,15 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from triage.domain.console_config import ConsoleConfig
+from triage.domain.destination_config import (
+    Destination,
+    NotifyConfig,
+    WebhookConfig,
+    WriteBackConfig,
+)
 from triage.domain.errors import InputError
 from triage.domain.member_config import (
     Address,
     MemberConfig,
     Section,
-    Variable,
 )
 from triage.domain.source import Source
 from triage.domain.task import DEFAULT_TASK, Task, shipped_tasks
@@ -48,21 +53,24 @@ class MemoryConfig(Section):
 class ServerConfig(Section):
     max_body_mb: float = Field(default=32, gt=0)
     requests_per_minute: int = Field(default=30_000, ge=1)
+    console_url: Address | None = None
 
 
-class WebhookConfig(Section):
-    url: Address
-    secret_env: Variable = "TRIAGE_WEBHOOK_SECRET"
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, dict) else given
 
 
 class Config(Section):
+    base_rules: str | None = Field(default=None, min_length=1)
     max_calls_per_day: int = Field(default=10_000, ge=0)
     task: Task = Field(default_factory=lambda: Task.model_validate({}))
     committee: tuple[MemberConfig, ...] = ()
     memory: MemoryConfig = MemoryConfig()
     source: tuple[Source, ...] = ()
     server: ServerConfig = ServerConfig()
-    webhook: WebhookConfig | None = None
+    notify: tuple[NotifyConfig, ...] = ()
+    webhook: Annotated[tuple[WebhookConfig, ...], BeforeValidator(_listed)] = ()
+    write_back: tuple[WriteBackConfig, ...] = ()
     console: ConsoleConfig = ConsoleConfig()
 
     @model_validator(mode="after")
@@ -77,6 +85,20 @@ class Config(Section):
                 if not self.task.recognise(meaning):
                     raise ValueError(f"{meaning!r}, in the source {source.name}, is not a verdict")
         return self
+
+    @model_validator(mode="after")
+    def _check_destinations(self) -> Self:
+        names = [own.name.lower() for own in self.destinations]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two destinations are called {twice[0]!r}; give each its own `name`")
+        for own in self.destinations:
+            if unknown := set(own.verdicts or ()) - set(self.task.verdicts):
+                raise ValueError(f"{min(unknown)!r}, in the destination {own.name}, is no verdict")
+        return self
+
+    @property
+    def destinations(self) -> tuple[Destination, ...]:
+        return (*self.notify, *self.webhook, *self.write_back)
 
 
 def workspace_folder(given: str | Path | None) -> Path:

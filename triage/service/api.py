@@ -1,15 +1,14 @@
-"""`triage serve`: puts the API together, and keeps triage and the webhook going behind it."""
+"""`triage serve`: puts the API together, and keeps triage and deliveries going behind it."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-import aiohttp
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
@@ -19,35 +18,35 @@ from limits.strategies import FixedWindowRateLimiter
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from triage.domain.case import UnknownCase
-from triage.domain.config import secret_in
 from triage.domain.errors import AccessDenied, InputError, TriageError
 from triage.domain.fields import storable
-from triage.service import endpoints, review_endpoints, rule_endpoints, webhook
+from triage.service import endpoints, review_endpoints, rule_endpoints
 from triage.service.access import MAY_BROWSE, BodyLimit, allowed
 from triage.service.background import Background
+from triage.service.delivery.dispatcher import Dispatcher
 from triage.service.live import Live
 from triage.service.metrics import TimeRequests, WorkspaceGauges
 
 log = logging.getLogger(__name__)
 
-_TICK_SECONDS, _LONGEST_BACKOFF = 0.5, 60
+_TICK_SECONDS = 0.5
 
 
 def build_api(folder: Path) -> FastAPI:
     background = Background(folder.resolve(), "triage")
     live = Live(folder, background=background.request)
     config = live.workspace().config
-    if config.webhook:
-        secret_in(config.webhook.secret_env)
+    dispatcher = Dispatcher(live)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as group:
-            chores = [_keep_triaging(live, background), _keep_delivering(live)]
+            chores = [_keep_triaging(live, background), _keep_delivering(dispatcher)]
             tasks = [group.create_task(chore) for chore in chores]
             yield
             for task in tasks:
                 task.cancel()
+        dispatcher.close()
         background.close()
 
     app = FastAPI(
@@ -125,14 +124,8 @@ async def _keep_triaging(live: Live, background: Background) -> None:
         await asyncio.sleep(_TICK_SECONDS)
 
 
-async def _keep_delivering(live: Live) -> None:
-    backoff = _TICK_SECONDS
-    async with aiohttp.ClientSession() as session:
-        while True:
-            try:
-                sent = await webhook.deliver(await asyncio.to_thread(live.workspace), session)
-                backoff = _TICK_SECONDS
-            except (TriageError, OSError) as error:
-                log.error("%s", error)
-                sent, backoff = False, min(2 * backoff, _LONGEST_BACKOFF)
-            await asyncio.sleep(0 if sent else backoff)
+async def _keep_delivering(dispatcher: Dispatcher) -> None:
+    while True:
+        with suppress(TriageError, OSError):
+            await asyncio.to_thread(dispatcher.attend)
+        await asyncio.sleep(_TICK_SECONDS)

@@ -34,7 +34,7 @@ class WorkspaceGauges(Collector):
         own = filter(None, [self._live.problem, self._background.problem])
         for name, meaning, count in (
             ("escalations", "Attacks that nobody has acknowledged.", health.escalations),
-            ("problems", "Failing members, jobs and webhooks.", len([*health.problems, *own])),
+            ("problems", "Failing members, jobs and destinations.", len([*health.problems, *own])),
             ("calls_today", "Calls counted toward max_calls_per_day.", health.calls_today),
             ("workers", "Workers that are alive.", live_workers(workspace.database)),
         ):

@@ -22,7 +22,7 @@ _ACTIONS: dict[Scope, str] = {
         folder config config_notice escalations queue show prompt decision decisions changes
         totals health overview brief trust novelty zones evaluations compare_evaluations
         review.next review.keep review.release review.members review.search review.decided_since
-        audit queue_item review.escalations review.escalated
+        audit destinations queue_item review.escalations review.escalated
         rules.get rules.list rules.history rules.export rules.propose rules.all_fit_a_prompt
         lists.list lists.history lists.rows feedback.history
     """,
@@ -33,7 +33,7 @@ _ACTIONS: dict[Scope, str] = {
     """,
     "lead": """
         store recall run drift evaluate estimate_evaluation backup prune close pipeline database
-        rules.activate rules.import_file feedback.import_file feedback.undo
+        sync_base_rules rules.activate rules.import_file feedback.import_file feedback.undo
         lists.import_file lists.remove tokens.create tokens.find tokens.revoke tokens.list
     """,
 }

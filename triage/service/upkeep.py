@@ -2,24 +2,33 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 
 from sqlalchemy import func, inspect, select, text
 
 from triage.admin.health import seconds_since_a_stop
+from triage.domain.errors import InputError
 from triage.pipeline import vote
+from triage.service.live import file_version
 from triage.store import Database, chunks, load_state, set_state
-from triage.store.tables import labels, list_versions, rule_versions
+from triage.store.service_state import load_value, store_value
+from triage.store.tables import cases, labels, list_versions, rule_versions
 from triage.workspace import Workspace
 
 STALLED_SECONDS = 15
 """A worker that has been silent for this long is dead."""
 
 _PAUSE_AFTER_STOP, _SWEEP_EVERY, _BATCH = 60, 300, 500
-_RESTS = 3
+_RESTS, _FILE_RESTS, _HOURLY = 3, 2, 3600
+_DRIFT_GROWTH, _DRIFT_CASES = 1.25, 100
+_base_files: dict[Path, tuple[tuple[int, ...], float]] = {}
+"""The version last seen, and when to take it up."""
 
 
 def due_groups(workspace: Workspace) -> list[str]:
     """Recall what is new, and return the groups that the committee should be asked about."""
+    _follow_base_rules(workspace)
     workspace.recall()
     with workspace.database.reading() as connection:
         if not workspace.config.committee or seconds_since_a_stop(connection) < _PAUSE_AFTER_STOP:
@@ -40,6 +49,38 @@ def due_groups(workspace: Workspace) -> list[str]:
     return vote.due_groups(workspace.pipeline, with_queue=sweep)
 
 
+def _follow_base_rules(workspace: Workspace) -> None:
+    """Once the file has been left alone for a moment, as half of it would retire the other half."""
+    if name := workspace.config.base_rules:
+        path, now = workspace.folder / Path(name).expanduser(), time.time()
+        version = file_version(path)
+        seen, due = _base_files.get(path, (None, 0.0))
+        if version != seen:
+            _base_files[path] = version, now + _FILE_RESTS
+        elif now > due:
+            _base_files[path] = version, now + _HOURLY
+            # `health` has what is wrong with a broken file.
+            with suppress(InputError):
+                workspace.sync_base_rules()
+
+
+def _look_for_drift(workspace: Workspace) -> None:
+    """Learning looks only while something is trusted, and keeps nothing for people to hear of."""
+    if any("drift" in own.events for own in workspace.config.notify):
+        with workspace.database.reading() as connection:
+            last = load_value(connection, "drift")
+            count = connection.scalar(select(func.max(cases.c.pk))) or 0
+        grown = count > _DRIFT_GROWTH * last.get("cases", 0) + _DRIFT_CASES
+        if count and (grown or time.time() - last.get("at", 0) > _HOURLY):
+            changes = [
+                f"{n}: {c.summary}" for n, c in workspace.drift().changes.items() if c.changed
+            ]
+            with workspace.database.writing() as connection:
+                store_value(
+                    connection, "drift", {"at": time.time(), "cases": count, "changes": changes}
+                )
+
+
 def vote_on(workspace: Workspace, groups: Collection[str]) -> bool:
     """Run the committee on a batch. False if a member has had to stop."""
     with workspace.database.reading() as connection:
@@ -56,6 +97,7 @@ def learn_when_rested(workspace: Workspace) -> None:
         if (start := time.time()) < (load_state(connection).learn_again_at or 0):
             return
     workspace.learn()
+    _look_for_drift(workspace)
     if (took := time.time() - start) > 0.5:
         with workspace.database.writing() as connection:
             set_state(connection, learn_again_at=time.time() + _RESTS * took)

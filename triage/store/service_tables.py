@@ -51,11 +51,8 @@ class DeliveryRow(_Row, table=True):
     problem: str | None
 
 
-class BaseRulesRow(_Row, table=True):
-    """The one row of what has been taken from the file of base rules."""
+class ServiceStateRow(_Row, table=True):
+    __tablename__ = "service_state"
 
-    __tablename__ = "base_rules"
-
-    pk: int = Field(primary_key=True)
-    taken: dict[str, Any] = Field(sa_type=JSON, description="by key: the rule, and what it said")
-    problems: list[str] = Field(sa_type=JSON)
+    name: str = Field(primary_key=True)
+    value: dict[str, Any] = Field(sa_type=JSON)

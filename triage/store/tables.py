@@ -51,8 +51,8 @@ draws, escalations, changes, state = map(_table, ["draws", "escalations", "chang
 claims, tokens, call_counts = map(_table, ["claims", "tokens", "call_counts"])
 rule_tests, paces, split_records = map(_table, ["rule_tests", "paces", "split_records"])
 repeated_labels, repeated_rules = map(_table, ["repeated_labels", "repeated_rules"])
-list_versions, audit_events, base_rules = map(
-    _table, ["list_versions", "audit_events", "base_rules"]
+list_versions, audit_events, service_state = map(
+    _table, ["list_versions", "audit_events", "service_state"]
 )
 destinations, deliveries = map(_table, ["destinations", "deliveries"])
 replays, shown_verdicts = map(_table, ["replays", "shown_verdicts"])

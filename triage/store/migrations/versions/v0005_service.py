@@ -29,7 +29,7 @@ def upgrade() -> None:
         | {"due?": sa.Float(), "tries": WHOLE, "sent?": sa.JSON(), "problem?": TEXT},
     )
     op.create_index("ix_deliveries_due", "deliveries", ["destination", "due"])
-    _create("base_rules", {"pk": WHOLE}, {"taken": sa.JSON(), "problems": sa.JSON()})
+    _create("service_state", {"name": TEXT}, {"value": sa.JSON()})
     op.execute(
         "INSERT INTO destinations (name, cursor, told) "
         "SELECT 'webhook', webhook_cursor, '{}' FROM state WHERE webhook_cursor IS NOT NULL"
