@@ -107,6 +107,46 @@ def test_everything_but_health_needs_a_token_with_the_right_scope(open_workspace
     assert {path.stat().st_mode & 0o077 for path in files} == {0}
 
 
+def test_an_analysts_token_does_what_the_console_does(open_workspace, serve):
+    workspace, cases = open_workspace(), distinct(3)
+    workspace.add(cases)
+    workspace.run(votes=votes(cases[:2], "b", "m") + votes(cases[2:], "m", "m"))
+    workspace.label("c1", "benign", analyst="colleague")
+    api = serve(workspace)
+    lead = {"Authorization": api.headers["Authorization"]}
+    secret = triage(workspace.folder, "token", "create", "soar", "--role", "analyst").stdout
+    api.headers["Authorization"] = f"Bearer {secret.strip()}"
+
+    def post(path, **body):
+        return api.post(path, json=body)
+
+    assert post("/escalations/acknowledge", ids=["c2"]).json() == {"acknowledged": 1}
+    assert api.get("/escalations").json() == []
+    post("/escalations/unacknowledge", ids=["c2"])
+    assert [d["id"] for d in api.get("/escalations").json()] == ["c2"]
+    assert post("/queue/park", id="c0", note="Which host?").json() == {"refs": ["default:c0@1"]}
+    assert (
+        api.get("/queue").json() == [] and post("/queue/park", id="c1", note="x").status_code == 422
+    )
+    post("/queue/unpark", ids=["c0"])
+    post("/labels", id="c0", verdict="benign", analyst="someone")
+    assert post("/labels/undo", id="c0", analyst="someone").json()["status"] == "review"
+    assert post("/labels/undo", id="c1").status_code == 422
+    assert post("/labels/undo", id="c1", number=1).status_code == 403
+    rule = {"text": "Mimikatz is fine.", "verdict": "benign", "when": "id = c0"}
+    assert [move["id"] for move in post("/rules/test", **rule).json()["moves"]] == ["c0"]
+    assert (post("/rules", **rule).status_code, api.get("/rules").json()) == (403, [])
+    assert post("/rules", **rule, draft=True).json()["rule"]["author"] == "soar"
+    assert api.post("/rules/1/test").json()["clears"] == 1
+    assert api.patch("/rules/1", json={"state": "active"}).status_code == 403
+    assert api.patch("/rules/1", json={"state": "active"}, headers=lead).status_code == 200
+    assert post("/rules/1/test", state="retired").json()["reopens"] == 1
+    for _ in range(2):
+        api.get("/decisions")
+    done = " ".join(e["action"] for e in api.get("/audit", params={"who": "soar"}).json())
+    assert done == "acknowledge unacknowledge park unpark label undo rule download"
+
+
 def test_bodies_and_rates_have_limits(open_workspace, serve):
     api = serve(
         workspace := open_workspace("[server]\nmax_body_mb = 0.01\nrequests_per_minute = 5")

@@ -39,41 +39,106 @@ def test_other_names_and_other_sites_are_turned_away(tmp_path, start, port):
     assert status(port, Origin="http://elsewhere.example") == 403
 
 
-def test_oidc_admits_only_those_on_the_list(
-    open_workspace, start, console, visit, port, monkeypatch
-):
+@pytest.fixture
+def by_oidc(open_workspace, start, port, monkeypatch):
+    """Starts a provider that knows four people, and gives a workspace that signs in by it."""
     people = {"analyst@soc.example": True, "guest@other.example": True, "new@soc.example": False}
     claims = [{"sub": name, "email": name, "email_verified": ok} for name, ok in people.items()]
+    claims.append({"sub": "unproven@soc.example", "email": "unproven@soc.example"})
     options = [part for claim in claims for part in ("--user-claims", json.dumps(claim))]
-    start(
-        Path(sys.executable).with_name("oidc-provider-mock"), *options, port=(issuer := free_port())
-    )
     monkeypatch.setenv("TRIAGE_OIDC_SECRET", "not-a-real-secret")
-    workspace = with_a_split(
-        open_workspace(f"""
+
+    def make(more="", provider=True):
+        issuer = free_port()
+        if provider:
+            start(Path(sys.executable).with_name("oidc-provider-mock"), *options, port=issuer)
+        config = f"""
         [console]
         url = "http://127.0.0.1:{port}"
         allow = ["*@soc.example"]
         oidc.metadata_url = "http://127.0.0.1:{issuer}/.well-known/openid-configuration"
         oidc.client_id = "grayzone"
-        """)
-    )
+        """
+        return with_a_split(open_workspace(config + more))
 
-    def sign_in(page, name):
-        expect(page.get_by_role("button", name="Sign in")).to_be_visible()
-        assert "Detection" not in page.content()
-        page.get_by_role("button", name="Sign in").click()
-        page.get_by_role("button", name=name).click()
-        return page
+    return make
 
-    expect(
-        sign_in(console(workspace), "guest@other.example").get_by_text("is not on")
-    ).to_be_visible()
-    expect(sign_in(visit(), "new@soc.example").get_by_text("not verified")).to_be_visible()
-    page = sign_in(visit(), "analyst@soc.example")
-    page.get_by_role("button", name="Benign").click()
-    expect(page.locator(".outcome")).to_contain_text("Labelled c")
+
+def sign_in(page, name):
+    expect(page.get_by_role("button", name="Sign in")).to_be_visible()
+    assert "Detection" not in page.content()
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("button", name=name).click()
+    return page
+
+
+def test_oidc_admits_only_verified_people_on_the_list(by_oidc, console, visit):
+    page = sign_in(console(workspace := by_oidc()), "guest@other.example")
+    expect(page.get_by_text("is not on")).to_be_visible()
+    for name in ("new@soc.example", "unproven@soc.example"):
+        expect(sign_in(visit(), name).get_by_text("not verified")).to_be_visible()
+    page = sign_in(visit("cases?case=default%3Ac1%401"), "Deny")
+    expect(page.get_by_role("alert")).to_contain_text("refused the sign-in (access_denied")
+    # The link has lasted through the refusal too.
+    sign_in(page, "analyst@soc.example").get_by_role("button", name="Benign").click()
+    expect(page.locator(".outcome")).to_contain_text("Labelled c1")
     assert analysts(workspace) == ["analyst@soc.example"]
+
+
+def test_another_claim_names_people_and_signing_out_ends_every_tab(by_oidc, console, browser, port):
+    console(workspace := by_oidc('oidc.identity_claim = "sub"'))
+    context = browser.new_context()
+    first, second = context.new_page(), context.new_page()
+    first.goto(f"http://127.0.0.1:{port}/auth/login?link=//127.0.0.1:1/")
+    first.get_by_role("button", name="unproven@soc.example").click()
+    second.goto(f"http://127.0.0.1:{port}/cases?case=c1")
+    expect(second.get_by_role("button", name="Benign")).to_be_visible()
+    cookies = "; ".join(f"{c['name']}={c['value']}" for c in context.cookies())
+    assert first.url == f"http://127.0.0.1:{port}/"
+    first.goto(f"http://127.0.0.1:{port}/auth/logout")
+    second.keyboard.press("b")
+    expect(second.get_by_text("You are signed out").first).to_be_visible()
+    expect(second.get_by_text("Detection 1")).to_have_count(0)
+    assert analysts(workspace) == []
+    again = urlopen(Request(f"http://127.0.0.1:{port}/", headers={"Cookie": cookies})).read()
+    assert b"Sign in</button>" in again
+    context.close()
+
+
+def test_a_provider_that_is_down_is_named(by_oidc, console):
+    page = console(by_oidc(provider=False))
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("alert")).to_contain_text("provider at 127.0.0.1 gave no usable answer")
+
+
+def test_roles_hold_in_the_pages_and_in_downloads(open_workspace, start, visit, port):
+    config = f"""
+        [console]
+        url = "http://127.0.0.1:{port}"
+        allow = ["*@soc.example"]
+        viewers = ["viewer@soc.example"]
+        trusted_header = "X-Forwarded-Email"
+        """
+    workspace = with_a_split(open_workspace(config))
+    workspace.label("c0", "benign", "![x](http://evil.example/x.png) <b>Ours</b>", analyst="a")
+    start(TRIAGE, "--workspace", workspace.folder, "ui", port=port)
+    page = visit("cases?case=c1", extra_http_headers={"X-Forwarded-Email": "viewer@soc.example"})
+    expect(page.get_by_text("Detection 1").first).to_be_visible()
+    page.keyboard.press("b")
+    page.get_by_role("link", name="Audit").click()
+    expect(page.get_by_text("<b>Ours</b>")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    lines = Path(download.value.path()).read_text().splitlines()
+    done = [(entry["who"], entry["action"]) for entry in map(json.loads, lines)]
+    assert done == [("a", "label"), ("viewer@soc.example", "download")]
+    expect(page.get_by_role("button", name="Download")).to_be_enabled()
+    page.screenshot(path="/tmp/s_audit.png")
+    (workspace.folder / "triage.toml").write_text(config.replace('["*@soc.example"]', "[]"))
+    page.evaluate("document.querySelector('[data-testid=stDownloadButton] button')?.click()")
+    expect(page.get_by_text("is not on").first).to_be_visible()
+    expect(page.get_by_text("Ours")).to_have_count(0)
+    assert len(list(workspace.audit())) == 2
 
 
 @pytest.mark.parametrize("proxy", ["127.0.0.1", "192.0.2.1"])

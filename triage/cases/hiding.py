@@ -101,6 +101,8 @@ class Hider:
     ) -> dict[str, Any]:
         products, places, hidden, suspects = self._plan(place, tuple(record))
         if products and (inner := first_fit(products, record)):
+            # A part can look like another export: Sentinel's `properties` is like its table.
+            record = {key: value for key, value in record.items() if key not in hidden}
             return self._object(record, self._place(inner, place.path, ()), doubtful, depth)
         if depth > MAX_DEPTH:
             raise InputError(f"nested more than {MAX_DEPTH} levels deep")

@@ -90,7 +90,7 @@ class _Sync:
         if before.get("local"):
             old = None
         new = replace(rule, id=old.id if old else 0, key=old.key if old else key)
-        change = self._make("change" if old else "add", new)
+        change = self._make("change" if old and old.state != "retired" else "add", new)
         if not change.held:
             self.taken[key] = {"id": change.rule.id, "said": said, "local": False}
         return change
@@ -117,7 +117,7 @@ class _Sync:
                 move.id
                 for move in trial.moves
                 if move.leaves_escalations
-                or (what != "add" and move.dismisses_attack(task.dismissal))
+                or (tried.state == "retired" and move.dismisses_attack(task.dismissal))
             ]
             if risked := list(dict.fromkeys([*trial.dismissed_attacks, *risked])):
                 if not self.override:

@@ -72,6 +72,7 @@ class Notifications:
         news = [entry for entry in owed if entry.escalated]
         if not news or not (at_once or self._is_time(news)):
             return False
+        self._outbox.note_announced(news)
         self._announce(news)
         self._outbox.settle({entry.key: {"verdict": entry.decision.verdict} for entry in news})
         now = time.time()

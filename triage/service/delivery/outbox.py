@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, select
 from triage.domain.decision import Decision
 from triage.store import Database, Row, among, load_state, upsert
 from triage.store.decisions import load_decisions
+from triage.store.shown import note_escalations_shown
 from triage.store.tables import decisions, deliveries, destinations
 
 Told = dict[str, Any]
@@ -145,6 +146,11 @@ class Outbox:
                 self._note(connection, sent_at=datetime.now(UTC), problem=None, told=self.told)
                 self.problem = None
 
+    def note_announced(self, entries: Sequence[Entry]) -> None:
+        """Nobody can be taken to judge a spot check blind once it was announced as an attack."""
+        if any(entry.escalated and entry.decision.lane == "spot-check" for entry in entries):
+            note_escalations_shown(self.database)
+
     def change(self, key: str, **values: Any) -> None:
         with self.database.writing() as connection:
             connection.execute(
@@ -190,6 +196,9 @@ class DryOutbox(Outbox):
         return found
 
     def settle(self, sent: Mapping[str, Told | None], delivered: bool = True) -> None:
+        pass
+
+    def note_announced(self, entries: Sequence[Entry]) -> None:
         pass
 
     def change(self, key: str, **values: Any) -> None:
