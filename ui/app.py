@@ -12,7 +12,7 @@ import streamlit as st
 
 from triage import TriageError
 from triage.service.sessions import SignedOut
-from ui import audit, cases, escalations, insights, review, rules, status
+from ui import audit, cases, escalations, insights, my_work, review, rules, status
 from ui.shared import console, role, shift
 
 
@@ -40,6 +40,7 @@ def draw() -> None:
         escalations.escalations, title="Escalations", icon=":material/e911_emergency:"
     )
     others = [
+        st.Page(my_work.my_work, title="My work", icon=":material/assignment_ind:"),
         st.Page(rules.rules, title="Rules", icon=":material/gavel:"),
         st.Page(cases.cases, title="Cases", icon=":material/search:"),
         st.Page(insights.insights, title="Insights", icon=":material/monitoring:"),

@@ -17,7 +17,9 @@ def audit() -> None:
         action = st.selectbox("Action", ACTIONS, index=None, placeholder="Any", width=190)
         page = st.number_input("Page", 1, 2000, key=f"audit page {who} {action}", width=120)
         lines = partial(_exported, workspace(), who, action)
-        st.download_button("Download", lines, "audit.jsonl", icon=":material/download:")
+        st.download_button(
+            "Download", lines, "audit.jsonl", icon=":material/download:", on_click="ignore"
+        )
     found = list(workspace().audit(who=who, action=action, newest=page * _PAGE))
     if shown := found[(page - 1) * _PAGE :]:
         render("audit", entries=shown)

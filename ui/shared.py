@@ -38,6 +38,10 @@ class _Runner(Background):
         require(_visitor()(), scope_for("run"), "Starting a run")
         super().request(**options)
 
+    def close(self) -> None:
+        require(_visitor()(), scope_for("run"), "Stopping a run")
+        super().close()
+
 
 class Console:
     """What all sessions share. Its jobs go on when a tab closes."""
@@ -131,6 +135,17 @@ def _visitor() -> Callable[[], Actor]:
 def _local_name() -> str:
     remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
     return acting(st.session_state.get("analyst", remembered).strip()[:100])
+
+
+def recorded(name: str, data: str) -> Callable[[], str]:
+    """For a download button whose data the page has already: it is checked and audited too."""
+    visitor = _visitor()
+
+    def download() -> str:
+        record_download(console().live.workspace(), visitor(), name, {})
+        return data
+
+    return download
 
 
 def _note_download(actor: Actor, action: str, arguments: dict[str, Any]) -> None:

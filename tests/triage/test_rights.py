@@ -18,7 +18,7 @@ from triage.service.rights import NEEDS, PARTS
 ANALYSTS = {
     *("label", "acknowledge", "learn", "preview"),
     *(f"review.{name}" for name in ("label", "undo", "park", "unpark")),
-    *("review.acknowledge", "review.unacknowledge"),
+    *("review.acknowledge", "review.unacknowledge", "review.add_reason"),
     *(f"rules.{name}" for name in ("add", "edit", "save", "retire", "test")),
 }
 READS = {action for action, scope in NEEDS.items() if scope == "read"}

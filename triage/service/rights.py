@@ -23,13 +23,15 @@ _ACTIONS: dict[Scope, str] = {
         totals health overview brief trust novelty zones evaluations compare_evaluations
         review.next review.keep review.release review.members review.search review.decided_since
         audit destinations queue_item review.escalations review.escalated
+        review.acknowledgements review.analysts review.every_match review.latest_votes
+        review.matches review.still_failing review.story review.version review.work_of
         rules.get rules.list rules.history rules.export rules.propose rules.all_fit_a_prompt
         lists.list lists.history lists.rows feedback.history
     """,
     "review": """
         label acknowledge learn preview
         review.label review.undo review.park review.unpark review.acknowledge review.unacknowledge
-        rules.add rules.edit rules.save rules.retire rules.test
+        review.add_reason rules.add rules.edit rules.save rules.retire rules.test
     """,
     "lead": """
         store recall run drift evaluate estimate_evaluation backup prune close pipeline database

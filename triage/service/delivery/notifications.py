@@ -128,7 +128,7 @@ class Notifications:
 
     def _warnings(self) -> bool:
         with self._outbox.database.reading() as connection:
-            found, now = list(conditions(connection, self._own)), trusted(connection)
+            found, now = list(conditions(connection, self._own, self._config)), trusted(connection)
         told, sent = self._outbox.told, False
         current = {"trusted", *(condition.key for condition in found)}
         self._outbox.remember({key: value for key, value in told.items() if key in current})

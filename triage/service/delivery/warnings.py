@@ -10,9 +10,11 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, func, select
 
+from triage.domain.config import Config
 from triage.domain.destination_config import NotifyConfig
 from triage.domain.trust import Doubt
 from triage.domain.wording import counted
+from triage.pipeline.failures import lapsed_failures
 from triage.service.delivery.wording import defused
 from triage.store import load_state
 from triage.store.service_state import load_value
@@ -31,11 +33,11 @@ class Condition:
     page: str
 
 
-def conditions(connection: Connection, config: NotifyConfig) -> Iterator[Condition]:
+def conditions(connection: Connection, config: NotifyConfig, whole: Config) -> Iterator[Condition]:
     if "queue" in config.events:
         yield from _queue(connection, config)
     if "member" in config.events:
-        yield from _members(connection)
+        yield from _members(connection, whole)
     if "drift" in config.events:
         yield from _drift(connection)
 
@@ -66,7 +68,7 @@ def _queue(connection: Connection, config: NotifyConfig) -> Iterator[Condition]:
             yield Condition("age", level, f"A case has waited {hours:.1f} hours", lines, page)
 
 
-def _members(connection: Connection) -> Iterator[Condition]:
+def _members(connection: Connection, config: Config) -> Iterator[Condition]:
     """A member fails if it had to stop, or if half of its latest votes failed."""
     newest = select(*votes.c["member", "error", "cast_at"]).order_by(votes.c.pk.desc())
     since = datetime.now(UTC) - timedelta(hours=1)
@@ -78,9 +80,10 @@ def _members(connection: Connection) -> Iterator[Condition]:
     for member, errors in latest.items():
         if len(failed := [*filter(None, errors)]) >= max(len(errors) / 2, _FEWEST_FAILURES):
             failing[member] = f"{len(failed)} of its last {len(errors)} votes failed"
+    lapsed = lapsed_failures(connection, config)
     for problem in (load_state(connection).last_run or {}).get("problems", []):
         # The others count single failed votes.
-        if not re.search(r"\(\d+x\)$", problem):
+        if problem not in lapsed and not re.search(r"\(\d+x\)$", problem):
             member, _, cause = problem.partition(": ")
             failing[member] = cause
     if failing or any(any(errors) for errors in latest.values()):
