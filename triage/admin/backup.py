@@ -28,8 +28,8 @@ def back_up(database: Database, folder: Path, config: Config, to: Path, progress
         raise InputError(f"{to.parent} is not a folder.")
     folder = folder.resolve()
     named = {FILE_NAME, *(part for member in config.committee for part in member.files)}
-    paths = {(folder / name).resolve() for name in named}
     named.add(config.base_rules or FILE_NAME)
+    paths = {(folder / name).resolve() for name in named}
     with TemporaryDirectory(dir=to.parent) as scratch:
         count = _snapshot(database, Path(scratch), progress)
         (packed := Path(scratch) / "backup.zip").touch(mode=0o600)
