@@ -57,6 +57,10 @@ def is_host(path: str) -> bool:
     return bool(_HOST_NAME.search(words)) and not _OTHER_END.search(words)
 
 
+def is_privileged(text: str) -> bool:
+    return bool(_PRIVILEGED.search(text.lower()))
+
+
 def tokenise(path: str, value: str, hosts: frozenset[str]) -> tuple[str, bytes]:
     """The punctuation of a masked value, and its packed tokens. `hosts` are in lower case."""
     parts = _TOKEN.split(value)
@@ -104,7 +108,7 @@ def _token(path: str, place: int, text: str, alone: bool, host: bool) -> bytes:
 def _form(text: str) -> str:
     """What a new value must share with a labelled one: script, signs, file type, and privilege."""
     lower = text.lower()
-    if _PRIVILEGED.search(lower):
+    if is_privileged(text):
         return lower
     if ADDRESS.fullmatch(text):
         return "public address" if _is_public(text) else "private address"

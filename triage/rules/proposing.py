@@ -7,15 +7,17 @@ from functools import cache
 
 from sqlalchemy import Connection
 
-from memory.candidates import Form, candidates
+from memory.candidates import Candidate, Form, candidates
 from memory.conditions import parse
 from memory.lists import Lists
 from memory.proposals import EXCEPTION, LEAST_SUPPORT, SLIP, Search, bits_of, count
+from memory.tokens import is_privileged
 from triage.committee.secrets import mask_text
 from triage.domain.config import Config
 from triage.domain.rule import Rule
 from triage.domain.task import Task
 from triage.domain.trust import error_bound
+from triage.pipeline.entities import entities
 from triage.rules.examples import IS_LABELLED, MAX_LABELLED, Example, load_examples
 from triage.store.lists import current_lists
 from triage.store.rules import current_rules
@@ -93,7 +95,7 @@ def _conditions(
         share = len(rows) / size if dismissing else min(len(rows) / size, 0.5)
         for found in tests.cover(agreeing, bits_of(covered, size), limit, cost):
             support, errors = int(count(found.bits & agreeing)), int(count(found.bits & ~agreeing))
-            vague = dismissing and all(test.form == Form.THRESHOLD for test in found.tests)
+            vague = dismissing and all(map(_is_vague, found.tests))
             if not vague and tests.by_chance(found, support, errors, share) < _BY_CHANCE:
                 yield found.when, support, errors
 
@@ -103,6 +105,12 @@ def _conditions(
     if 2 * sum(pure) > len(pure) + 1:
         found[task.dismissal] = list(explain(task.dismissal, EXCEPTION))
     return [(when, verdict) for verdict, rules in found.items() for when, _, _ in rules]
+
+
+def _is_vague(test: Candidate) -> bool:
+    """No ground for a dismissal by itself: a size, or an account that every attacker wants."""
+    is_account = any(name.startswith("user") for name in entities([(test.field, "x")], {}))
+    return test.form == Form.THRESHOLD or (is_account and is_privileged(test.value))
 
 
 def _measured(
