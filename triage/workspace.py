@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
@@ -32,6 +33,7 @@ from triage.store.cases import find_case
 from triage.store.changes import reading_current
 from triage.store.database import configured_url
 from triage.store.decisions import all_decisions, changed_decisions, load_decisions
+from triage.store.service_state import load_value
 from triage.store.shown import note_escalations_shown
 from triage.store.tables import decisions
 
@@ -218,9 +220,7 @@ class Workspace:
         pipeline, work = self.pipeline, Work()
         pipeline.adopt_config(take_charge=not dry_run)
         if self.config.base_rules and self._home is self and not dry_run:
-            # A broken file stops no triage. `health` has what is wrong with it.
-            with suppress(InputError):
-                self.sync_base_rules()
+            self._follow_base_rules()
         recorded = None if votes is None else vote.use_recorded_votes(pipeline, votes)
         pipeline.catch_up()
         if not recorded and (
@@ -345,6 +345,14 @@ class Workspace:
         path, override = self._home.folder / Path(name).expanduser(), (override or "").strip()
         who = acting(author) if override else author
         return sync_base_rules(self.pipeline, path, dry_run, override or None, who)
+
+    def _follow_base_rules(self) -> None:
+        """A broken file or a held change stops no triage."""
+        with suppress(InputError):
+            self.sync_base_rules()
+        with self.database.reading() as connection:
+            for problem in load_value(connection, "base rules").get("problems", []):
+                logging.getLogger(__name__).warning("%s", problem)
 
     def overview(self) -> Overview:
         from triage.insight.overview import take_overview

@@ -62,6 +62,7 @@ def test_a_rule_that_dismisses_one_workspaces_attack_is_held_there(base, custome
     base(SCANS.replace("}", ", override: Trust me.}"))
     assert "c1" in hit.sync_base_rules()[0].held and not other.sync_base_rules()[0].held
     assert states(hit) == [] and "would dismiss attacks" in hit.health().problems[0]
+    assert "would dismiss attacks" in triage(hit.folder, "run").stderr
     assert triage(hit.folder, "base-rules", "--override", "A test.").returncode == 0
     assert (states(hit), hit.health().problems) == (["active"], [])
 

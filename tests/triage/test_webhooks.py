@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pytest
@@ -61,6 +62,16 @@ def test_a_case_that_leaves_the_filter_is_taken_back(open_workspace, server, clo
         workspace.review.undo(done.numbers)
         wait(16)
     assert events(server) == [("c0", "benign", "settled"), ("c0", None, "pending")]
+
+
+def test_a_dry_run_prints_each_message_but_no_secret_address(open_workspace, server):
+    workspace = open_workspace(hook(server, "secret") + '[[notify]]\nurl_env = "UNSET"')
+    workspace.add(distinct(1))
+    workspace.label("c0", "malicious")
+    printed = triage(workspace.folder, "destinations", "send", "--dry-run").stdout
+    message, request = map(json.loads, printed.splitlines())
+    assert (message["title"], request["url"]) == ("Grayzone: 1 new escalation", server.url)
+    assert (request["body"]["decisions"][0]["id"], server.requests) == ("c0", [])
 
 
 def test_a_restore_sends_each_decision_again(open_workspace, server, clock, tmp_path):

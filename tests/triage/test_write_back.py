@@ -4,7 +4,7 @@ import pytest
 from products import TIME, Elastic, Sentinel, Splunk, TheHive
 from sending import HOSTILE, LIVE_MARKUP, Clock, sending
 
-from support import contents, triage, votes
+from support import alert, contents, triage, votes
 from triage.service.delivery.http import DeliveryFailed
 
 LATER = 700
@@ -136,9 +136,7 @@ def test_an_expired_token_is_reported_and_loses_nothing(open_workspace, product,
     assert "HTTP 401" in workspace.health().problems[0] and "an-old" not in done.stderr
     monkeypatch.setenv("PRODUCT_TOKEN", "the-token")
     assert triage(workspace.folder, "destinations", "test").returncode == 0
-    clock = Clock(monkeypatch)
-    with sending(workspace, clock) as wait:
-        wait(LATER)
+    assert triage(workspace.folder, "destinations", "send").returncode == 0
     assert (len(product.ours(id)), workspace.health().problems) == (1, [])
 
 
@@ -245,3 +243,23 @@ def test_a_spot_check_gives_nothing_away_but_an_attack(open_workspace, product, 
     with sending(workspace, clock) as wait:
         wait(LATER)
     assert product.ours(quiet) == [] and "escalated this" in product.ours(attack)[0]
+
+
+@only_sentinel
+def test_a_trusted_machine_closes_nothing_that_is_in_someones_hands(open_workspace, product, clock):
+    memory = "close = true\n[memory]\nmax_missed = 0.6\nspot_check_rate = 1\nspot_checks_per_day = "
+    workspace, free, taken = stocked(open_workspace, product, 2, f"{memory}99")
+    workspace.add(checks := [alert(n, user=f"u{n}", zone=f"z{n}") for n in range(8)])
+    workspace.run(votes=votes(checks[:1], "m", "m") + votes(checks[1:], "b", "b"))
+    workspace.label("c0", "malicious")
+    done = workspace.review.label([case["id"] for case in checks[1:]], "benign")
+    workspace = open_workspace(product.config(f"{memory}0\nnovelty_rate = 0.0001"))
+    workspace.run(votes=votes([{"id": free}, {"id": taken}], "b", "b"))
+    assert [workspace.decision(id).status for id in (free, taken)] == ["settled"] * 2
+    product.set(taken, "taken")
+    with sending(workspace, clock) as wait:
+        wait(LATER)
+        assert (product.state(free), product.state(taken)) == ("closed", "taken")
+        workspace.review.undo(done.numbers)
+        wait(LATER)
+    assert (product.state(free), workspace.decision(free).status) == ("open", "provisional")

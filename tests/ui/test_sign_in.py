@@ -95,7 +95,9 @@ def test_another_claim_names_people_and_signing_out_ends_every_tab(by_oidc, cons
     expect(second.get_by_role("button", name="Benign")).to_be_visible()
     cookies = "; ".join(f"{c['name']}={c['value']}" for c in context.cookies())
     assert first.url == f"http://127.0.0.1:{port}/"
-    first.goto(f"http://127.0.0.1:{port}/auth/logout")
+    first.get_by_role("button", name="You").click()
+    first.get_by_role("button", name="Sign out").click()
+    first.wait_for_url("**/oauth2/end_session*")
     second.keyboard.press("b")
     expect(second.get_by_text("You are signed out").first).to_be_visible()
     expect(second.get_by_text("Detection 1")).to_have_count(0)
@@ -133,7 +135,6 @@ def test_roles_hold_in_the_pages_and_in_downloads(open_workspace, start, visit, 
     done = [(entry["who"], entry["action"]) for entry in map(json.loads, lines)]
     assert done == [("a", "label"), ("viewer@soc.example", "download")]
     expect(page.get_by_role("button", name="Download")).to_be_enabled()
-    page.screenshot(path="/tmp/s_audit.png")
     (workspace.folder / "triage.toml").write_text(config.replace('["*@soc.example"]', "[]"))
     page.evaluate("document.querySelector('[data-testid=stDownloadButton] button')?.click()")
     expect(page.get_by_text("is not on").first).to_be_visible()

@@ -152,9 +152,9 @@ def opened(context: typer.Context) -> Iterator["Workspace"]:
     """The workspace, with progress on show. Print results after the block."""
     from triage.workspace import Workspace
 
-    destinations = logging.getLogger("triage.committee.network")
-    destinations.handlers, destinations.propagate = [_Said()], False
-    destinations.setLevel(logging.INFO)
+    for logger in map(logging.getLogger, ("triage.committee.network", "triage.workspace")):
+        logger.handlers, logger.propagate = [_Said()], False
+        logger.setLevel(logging.INFO)
     with progress_shown() as progress:
         workspace = Workspace(context.obj, progress)
         yield workspace

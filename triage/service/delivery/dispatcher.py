@@ -9,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from triage.committee.secrets import mask_text
 from triage.domain.destination_config import (
     Destination,
     NotifyConfig,
@@ -110,7 +111,8 @@ class Dispatcher:
         self._threads: dict[str, threading.Thread] = {}
         for own in (workspace := live.workspace()).config.destinations:
             with opened_sender(workspace, own):
-                pass
+                # The scanner compiles its rules on first use, for which no attack should wait.
+                mask_text("A text that is long enough to be scanned.")
 
     def attend(self) -> None:
         """Call it now and then: it starts the destinations that are new in the config."""

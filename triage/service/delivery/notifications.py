@@ -47,6 +47,10 @@ class Notifications:
         self._service = None if self._show else _service(own)
         self._announced: dict[Kind, deque[float]] = defaultdict(lambda: deque(maxlen=_REPEATS))
         self._flood_at = self._checked_at = 0.0
+        self._waiting: dict[Kind, tuple[float, float]] = {}
+        """When the first and last of each kind came, so that a held flood is not read each time."""
+        for entry in outbox.owed():
+            self._note_waiting(entry)
 
     def send(self, at_once: bool = False) -> bool:
         sent = "escalation" in self._own.events and self._escalations(at_once)
@@ -65,16 +69,19 @@ class Notifications:
         )
         relevant = decisions.c.escalated | decisions.c.case_pk.in_(known)
         self._outbox.collect(self._plan, lambda decision: decision.ref, relevant)
+        if not (at_once or self._is_time()):
+            return False
         owed = self._outbox.owed()
         # Someone was quicker: it has been acknowledged or dismissed meanwhile.
         if handled := [entry for entry in owed if not entry.escalated]:
             self._outbox.settle({entry.key: None for entry in handled}, delivered=False)
-        news = [entry for entry in owed if entry.escalated]
-        if not news or not (at_once or self._is_time(news)):
+        if not (news := [entry for entry in owed if entry.escalated]):
+            self._waiting.clear()
             return False
         self._outbox.note_announced(news)
         self._announce(news)
         self._outbox.settle({entry.key: {"verdict": entry.decision.verdict} for entry in news})
+        self._waiting.clear()
         now = time.time()
         self._flood_at = now if len(news) >= _FLOOD_CASES else 0.0
         for kind, times in [*self._announced.items()]:
@@ -89,12 +96,18 @@ class Notifications:
         if not entry.escalated:
             return replace(entry, due=None, sent=None)
         if self._own.wants(entry.decision) and entry.sent != {"verdict": entry.decision.verdict}:
-            return replace(entry, due=entry.due or time.time())
+            self._note_waiting(entry := replace(entry, due=entry.due or time.time()))
+            return entry
         return None
 
-    def _is_time(self, news: list[Entry]) -> bool:
+    def _note_waiting(self, entry: Entry) -> None:
+        times = (*self._waiting.get(_kind(entry), ()), entry.due or 0)
+        self._waiting[_kind(entry)] = min(times), max(times)
+
+    def _is_time(self) -> bool:
         now = time.time()
-        seen = [entry.due or 0 for entry in news if not self._is_repeat(_kind(entry), now)]
+        fresh = (span for kind, span in self._waiting.items() if not self._is_repeat(kind, now))
+        seen = [moment for span in fresh for moment in span]
         if not seen:
             return False
         in_flood = min(seen) - self._flood_at < _FLOOD_PAUSE

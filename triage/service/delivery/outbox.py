@@ -191,8 +191,10 @@ class DryOutbox(Outbox):
     def owed(
         self, *only: ColumnElement[bool], order: Sequence[Any] = (), limit: int | None = None
     ) -> list[Entry]:
-        found = (self._owed or [])[:limit]
-        self._owed = (self._owed or [])[len(found) :]
+        if not self._owed:
+            return []
+        found = self._owed[:limit]
+        del self._owed[:limit]
         return found
 
     def settle(self, sent: Mapping[str, Told | None], delivered: bool = True) -> None:

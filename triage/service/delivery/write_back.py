@@ -21,13 +21,14 @@ from triage.service.delivery.outbox import Entry, Outbox, Told, held
 from triage.service.delivery.products import Client, text_in
 from triage.service.delivery.webhook import RETRACTION_HOLDS
 from triage.service.delivery.wording import case_link, defused, masked
+from triage.store import among
 from triage.store.decisions import load_decisions
 from triage.store.tables import cases, decisions, deliveries
 
 NOT_FOUND = "the product has no such alert"
 _ATTACK, _CLOSED = "Grayzone escalated this", "Grayzone has closed it"
 _ABOUT_ONE_ALERT = (400, 404, 409, 412, 413, 422)
-_FIRST_RETRY, _LAST_RETRY, _SEARCHES = 2, 600, 10
+_FIRST_RETRY, _LAST_RETRY, _SEARCHES, _STEP_BACK = 2, 600, 10, 5
 
 
 class WriteBack:
@@ -35,6 +36,8 @@ class WriteBack:
         self._own, self._config, self._outbox = own, config, outbox
         self._client = Client(own, http)
         self._product, self._finder = self._client.product, Finder(self._client)
+        self._tried: set[str] = set()
+        """Those that have failed in a sending `at_once`, which tries each only once."""
 
     def test(self) -> None:
         self._client.call(self._product.ping, {})
@@ -43,16 +46,18 @@ class WriteBack:
         """One alert at a time, so that an attack never waits behind a backlog."""
         self._outbox.collect(self._plan, _key)
         due = deliveries.c.due <= time.time()
-        due = due | (deliveries.c.tries == 0) if at_once else due
+        due = ~among(deliveries.c.key, self._tried) if at_once else due
         order = (deliveries.c.escalated.desc(), deliveries.c.sent.is_(None))
         for entry in self._outbox.owed(due, order=order, limit=1):
             try:
                 self._write(self._governing(entry))
             except DeliveryFailed as error:
-                # Even if all calls fail, this one steps back, in case it is the cause.
-                self._postpone(entry, str(error), error.retry_after)
                 if error.status not in _ABOUT_ONE_ALERT:
+                    # It steps back, in case it is the cause.
+                    self._outbox.change(entry.key, due=time.time() + _STEP_BACK)
                     raise
+                self._postpone(entry, str(error))
+                self._tried |= {entry.key} if at_once else set()
             return True
         return False
 
@@ -66,8 +71,8 @@ class WriteBack:
         waits = decision.status == "pending"
         return replace(entry, due=held(entry, RETRACTION_HOLDS * seconds if waits else seconds))
 
-    def _postpone(self, entry: Entry, problem: str, at_least: float = 0) -> None:
-        wait = max(min(_FIRST_RETRY * 2 ** min(entry.tries, 20), _LAST_RETRY), at_least)
+    def _postpone(self, entry: Entry, problem: str) -> None:
+        wait = min(_FIRST_RETRY * 2 ** min(entry.tries, 20), _LAST_RETRY)
         # An incident can come minutes after its alert, but some never do.
         ended = problem == NOT_FOUND and entry.tries >= _SEARCHES
         due = None if ended else time.time() + wait
@@ -104,13 +109,15 @@ class WriteBack:
         if (nothing_yet or outcome == sent.get("outcome")) and not sent.get("unfinished"):
             return self._outbox.settle({entry.key: entry.sent}, delivered=False)
         if (target := self._finder.find(entry.decision)) is None:
-            return self._postpone(entry, NOT_FOUND)
+            raise DeliveryFailed(NOT_FOUND, 404)
         # Each step is safe to repeat: the mark shows whether its comment has arrived.
         number = sent.get("number", 0) + 1
         mark = f"{_mark(entry)}-{number}-{digest(str(sorted(outcome.items())))[:4]}"
         known = self._comments(target)
         was_closed = holds(self._product.closed, target.record)
         was_closed |= self._client.dry and sent.get("closed", False)
+        if sent.get("closed") and not sent.get("unfinished") and not was_closed:
+            entry = replace(entry, sent=(sent := sent | {"reopened there": True}))
         move, ours = self._move(entry, outcome, target, was_closed, known)
         text = self._text(entry, outcome, mark, closed=ours and move != "reopen")
         values = {"target": target.id, "record": target.record, "text": text}
@@ -128,7 +135,7 @@ class WriteBack:
         if worth_saying and not any(mark in comment for comment in known):
             self._client.call(self._product.comment, values)
         done = {"outcome": outcome, "number": number, "closed": ours and move != "reopen"}
-        self._outbox.settle({entry.key: done})
+        self._outbox.settle({entry.key: sent | done | {"unfinished": False}})
 
     def _move(
         self, entry: Entry, outcome: Told, target: Target, closed: bool, comments: list[str]
@@ -142,8 +149,8 @@ class WriteBack:
             ours = sent.get("closed", any(_CLOSED in comment for comment in comments))
             stands = outcome["says"] == "dismissal" and entry.decision.status == "settled"
             return ("reopen" if ours and not stands else None), ours
-        reopened_there = sent.get("closed") and not sent.get("unfinished")
-        in_hand = (reopened_there or holds(self._product.taken, record)) and not outcome["labelled"]
+        taken = sent.get("reopened there") or holds(self._product.taken, record)
+        in_hand = taken and not outcome["labelled"]
         others = target.shared or any(_ATTACK in c and _mark(entry) not in c for c in comments)
         closes = outcome["closes"] and not in_hand and not others
         return ("close" if closes else None), closes
