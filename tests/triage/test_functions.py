@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
-from support import distinct, triage
+from support import distinct, eventually, triage, write_lines
 from triage import InputError
+from triage.committee.hosts import end_hosts
 from triage.committee.messages import steps_in
 from triage.committee.traces import MAX_STEPS, MAX_TRACE_CHARS, safe_trace, told_in
 from triage.domain.steps import Step, Trace
@@ -205,21 +206,38 @@ def hosted(open_workspace):
         (workspace.folder / "memory.py").write_text(f"HANGS, CRASHES = {hangs!r}, {crashes!r}")
         return workspace
 
-    return open_with
+    yield open_with
+    end_hosts()
 
 
-def test_a_named_function_has_one_process_and_its_own_modules(hosted):
+def test_a_named_function_has_one_process_until_it_is_edited(hosted):
     workspace = hosted(function="agent:judge")
     found = workspace.evaluate(distinct(4))
     (pid,) = {vote.rationale for row in range(4) for vote in found.sheet.said(row)}
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(pid), 0)
-    assert workspace.evaluate(distinct(4)).work.calls == 0
+    for count in (1, 2):
+        workspace.add(distinct(count))
+        workspace.run()
+    vote = workspace.show("c1").votes[0]
+    assert (vote.rationale, vote.trace.steps) == (pid, [Step("whois")])
     (workspace.folder / "agent.py").write_text(HOSTED.replace("def judge", "async def judge"))
-    assert workspace.evaluate(distinct(1)).work.calls == 3
-    workspace.add(distinct(1))
+    workspace.add(distinct(3))
     workspace.run()
-    assert workspace.show("c0").votes[0].trace.steps == [Step("whois")]
+    assert workspace.show("c2").votes[0].rationale != pid
+    eventually(lambda: has_ended(pid))
+    assert [workspace.evaluate(distinct(1)).work.calls for _ in "ab"] == [3, 0]
+
+
+def has_ended(pid):
+    try:
+        return bool(os.kill(int(pid), 0))
+    except ProcessLookupError:
+        return True
+
+
+def test_a_named_functions_process_ends_with_the_command(hosted, tmp_path):
+    cases = write_lines(tmp_path / "cases.jsonl", distinct(1))
+    done = triage(hosted().folder, "eval", cases, "--json", "--rationales")
+    assert has_ended(json.loads(done.stdout)["details"][0]["votes"][0]["rationale"])
 
 
 @pytest.mark.parametrize(("fault", "said"), [("crashes", "status 3"), ("hangs", "within 4 s")])

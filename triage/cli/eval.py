@@ -1,4 +1,4 @@
-"""`eval` and `evals`."""
+"""`eval`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from triage.cli.evals import print_ids, print_tables, stored
 from triage.cli.options import DryRun, Embedded, MaxCost, Votes, pairs
 from triage.cli.output import (
     AsJson,
@@ -16,8 +17,6 @@ from triage.cli.output import (
     say,
     show,
     show_json,
-    show_table,
-    some,
 )
 from triage.cli.run import describe_estimate, describe_totals, report_votes, warn_of_embedded
 from triage.domain.errors import InputError
@@ -25,11 +24,9 @@ from triage.domain.wording import counted
 
 if TYPE_CHECKING:
     from triage.evaluation.evaluate import Evaluation
-    from triage.evaluation.table import Table
     from triage.workspace import Workspace
 
 commands = typer.Typer()
-stored = typer.Typer(no_args_is_help=True, help="List and compare stored evaluations.")
 commands.add_typer(stored, name="evals")
 
 Gate = Annotated[
@@ -201,63 +198,5 @@ def _print_summary(summary: dict[str, Any]) -> None:
 
     size = f"{counted(summary['cases'], 'case')}, {summary['votes']:,} votes"
     show(f"Evaluation {summary['number']}: {size}.")
-    _print(tables(summary))
-    _print_ids("\nFlipping cases", summary["flip_ids"])
-
-
-def _print(found: "list[Table]") -> None:
-    for table in found:
-        show(f"\n{table.title}", style="bold")
-        if table.note:
-            show(table.note)
-        if table.rows:
-            show_table(table.headings, table.rows)
-
-
-def _print_ids(title: str, ids: list[str]) -> None:
-    if ids:
-        show(f"{title}: {some(ids)}")
-
-
-@stored.command("list")
-def list_evaluations(context: typer.Context, as_json: AsJson = False) -> None:
-    """List the stored evaluations."""
-    from triage.evaluation.tables import figure
-
-    with opened(context) as workspace:
-        found = workspace.evaluations()
-    if as_json:
-        return show_json(found)
-    if not found:
-        return say("There are no evaluations yet. Make one with `triage eval FILE`.")
-    rates = ("flip_rate", "split_rate", "accuracy")
-    show_table(
-        ["Number", "Name", "Made", "Cases", "Complete", "Flip rate", "Split rate", "Accuracy"],
-        (
-            (
-                e.number,
-                e.name,
-                f"{e.made_at:%Y-%m-%d %H:%M}",
-                e.summary["cases"],
-                "yes" if e.summary["complete"] else "no",
-                *(figure(e.summary, rate, "{:.1%}", "-") for rate in rates),
-            )
-            for e in found
-        ),
-    )
-
-
-@stored.command()
-def compare(context: typer.Context, before: str, after: str, as_json: AsJson = False) -> None:
-    """Compare two evaluations, given by number or name, case by case."""
-    from triage.evaluation.tables import comparison_table
-
-    with opened(context) as workspace:
-        found = workspace.compare_evaluations(before, after)
-    if as_json:
-        return show_json(found)
-    _print([comparison_table(f"From {before} to {after}", found)])
-    show()
-    for measure, result in found["measures"].items():
-        _print_ids(f"No longer {measure}", result["fixed"])
-        _print_ids(f"Newly {measure}", result["broken"])
+    print_tables(tables(summary))
+    print_ids("\nFlipping cases", summary["flip_ids"])

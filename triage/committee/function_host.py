@@ -12,6 +12,7 @@ import inspect
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from typing import Any
 
 # Threads start only as they are needed, and one that hangs must not take a later call's place.
 MAX_THREADS = 4096
+_SECONDS_TO_EXIT = 5
 
 
 def plain(value: Any) -> Any:
@@ -102,6 +104,9 @@ def main(name: str) -> None:
         for line in requests:
             asyncio.run_coroutine_threadsafe(answer(*json.loads(line)), loop)
         loop.call_soon_threadsafe(loop.stop)
+        # Nobody is left to end a call that hangs.
+        time.sleep(_SECONDS_TO_EXIT)
+        os._exit(1)
 
     Thread(target=listen, daemon=True).start()
     loop.run_forever()

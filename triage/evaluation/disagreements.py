@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from triage.committee.parting import Parting, flipping_runs, partings
+from triage.domain.steps import Trace
 from triage.evaluation.causes import MAX_FLIPS, Flip, bearing, find_causes
 from triage.evaluation.metrics import Figures, case_flags
 from triage.evaluation.sheet import Said, Sheet
@@ -47,10 +48,14 @@ def split_rows(sheet: Sheet, ids: list[str], summary: Figures) -> list[int]:
     return [int(row) for row in order[flags["split"][order] == 1][:MAX_CASES]]
 
 
-def disagreement(sheet: Sheet, row: int, summary: Figures) -> Disagreement:
+def disagreement(
+    sheet: Sheet, row: int, summary: Figures, with_steps: bool = False
+) -> Disagreement:
     votes, sides = sheet.said(row), defaultdict(list)
     for vote in votes:
-        sides[vote.verdict or ""].append(vote)
+        sides[vote.verdict or ""].append(
+            vote if with_steps else vote._replace(trace=Trace(url=vote.trace.url))
+        )
     voters = [{vote.member for vote in side} for verdict, side in sides.items() if verdict]
     causes = [(cause["member"], cause["sort"], cause["tool"]) for cause in summary["causes"]]
     found = [runs.parting(bearing(runs, causes)) for runs in flipping_runs(votes, sheet.verdicts)]

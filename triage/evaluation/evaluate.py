@@ -3,18 +3,20 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from triage.cases.records import Input
+from triage.committee.hosts import end_hosts
 from triage.committee.runner import Runner, Work
 from triage.domain.errors import InputError
 from triage.evaluation import archive
 from triage.evaluation.committees import MISS_COST, rank_committees
 from triage.evaluation.comparison import Outcomes, compare, outcomes_of
-from triage.evaluation.disagreements import explain_flips
+from triage.evaluation.disagreements import Disagreement, disagreement, explain_flips, split_rows
 from triage.evaluation.metrics import UNMEASURED, Figures, summarise
 from triage.evaluation.polling import function_runner, live_sheet, polls
 from triage.evaluation.sheet import Sheet, recorded_sheet
@@ -98,6 +100,12 @@ class Evaluation:
     truth: Array | None
     outcomes: Outcomes
 
+    @cached_property
+    def disagreements(self) -> list[Disagreement]:
+        """The first split cases, with where their runs part."""
+        rows = split_rows(self.sheet, self.outcomes["id"], self.summary)
+        return [disagreement(self.sheet, row, self.summary) for row in rows]
+
 
 def _read_cases(pipeline: Pipeline, given: Input | None, options: Options) -> Subjects:
     if given is None:
@@ -151,6 +159,8 @@ def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evalu
         sheets = {"recorded": sheet}
     elif options.log is None:
         runner = _runner(pipeline, options)
+        # What a named function imports may have been edited since its process began.
+        end_hosts()
         sheets = {
             arm: live_sheet(pipeline, runner, subjects, arm, options.name) for arm in options.arms
         }

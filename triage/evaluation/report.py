@@ -9,7 +9,7 @@ from triage.committee.lines import fit
 from triage.committee.question import Shown
 from triage.domain.case import headline
 from triage.evaluation.advice import cause_tables
-from triage.evaluation.disagreements import disagreement, split_rows
+from triage.evaluation.disagreements import Disagreement
 from triage.evaluation.evaluate import Evaluation
 from triage.evaluation.metrics import Figures
 from triage.evaluation.tables import ARM_NAMES, tables
@@ -36,10 +36,7 @@ def render_report(evaluation: Evaluation, missed_gates: list[str]) -> str:
         opening=(opening := cause_tables(summary)),
         tables=[table for table in tables(summary) if table not in opening],
         plots={title: bars for title, bars in _plots(summary).items() if bars[1:]},
-        cases=[
-            _case(evaluation, row)
-            for row in split_rows(evaluation.sheet, evaluation.outcomes["id"], summary)
-        ],
+        cases=[_case(evaluation, found) for found in evaluation.disagreements],
         dismissal=evaluation.sheet.verdicts[0],
     )
 
@@ -69,10 +66,11 @@ def _plots(summary: Figures) -> dict[str, list[Bar]]:
     }
 
 
-def _case(evaluation: Evaluation, row: int) -> dict[str, Any]:
-    case_id, shown = evaluation.outcomes["id"][row], Shown.of(evaluation.subjects.case(row))
+def _case(evaluation: Evaluation, found: Disagreement) -> dict[str, Any]:
+    case_id = evaluation.outcomes["id"][found.row]
+    shown = Shown.of(evaluation.subjects.case(found.row))
     return {
-        **vars(disagreement(evaluation.sheet, row, evaluation.summary)),
+        **vars(found),
         "id": case_id,
         "title": (shown.title or headline(shown.content) or case_id)[:200],
         "text": fit(shown.fields, _CASE_CHARS)[0],

@@ -7,7 +7,7 @@ from typing import Any
 from triage.committee.secrets import mask_text
 from triage.domain.errors import InputError
 from triage.domain.task import Task
-from triage.evaluation.disagreements import disagreement, split_rows
+from triage.evaluation.disagreements import disagreement
 from triage.evaluation.evaluate import Evaluation
 from triage.evaluation.metrics import Figures
 
@@ -16,15 +16,10 @@ def case_results(evaluation: Evaluation, every_case: bool) -> list[Figures]:
     """The votes and reasons of the first split cases; or of all cases, with their steps."""
     sheet, ids = evaluation.sheet, evaluation.outcomes["id"]
     found = []
-    for row in range(len(ids)) if every_case else split_rows(sheet, ids, evaluation.summary):
-        case = disagreement(sheet, row, evaluation.summary)
-        truth = evaluation.subjects.truth.get(ids[row])
-        votes = [
-            vote._asdict()
-            | {"trace": vote.trace.as_json() if every_case else {"url": vote.trace.url}}
-            for side in case.sides.values()
-            for vote in side
-        ]
+    every = (disagreement(sheet, row, evaluation.summary, True) for row in range(len(ids)))
+    for case in every if every_case else evaluation.disagreements:
+        truth = evaluation.subjects.truth.get(ids[row := case.row])
+        votes = [vote._asdict() for side in case.sides.values() for vote in side]
         found.append(
             {
                 "id": ids[row],
