@@ -12,7 +12,7 @@ from benchmarks.common import TRIAGE, free_port, running
 
 PRESSES, READING_SECONDS = 100, 1
 READY = {
-    "Escalations": "text=Acknowledge a group >> visible=true",
+    "Escalations": ".incident",
     "Novel": "text=/Nothing novel|Unlike any/i",
     "Spot checks": "text=/judge it blind|No spot check/",
     "Rules": "text=Rule 1, by",
@@ -20,7 +20,8 @@ READY = {
     "Insights": ":nth-match([data-testid=stVegaLiteChart] svg.marks, 4)",
     "Review": ".sides",
 }
-_CHANGED = "was => (document.querySelector('.case-id')?.innerText ?? was) != was"
+# The mark is drawn last, after the evidence and the timeline.
+_CHANGED = "was => (document.querySelector('#drawn')?.dataset.case ?? was) != was"
 
 
 def _seconds(*steps: Callable[[], object]) -> float:
@@ -41,11 +42,13 @@ def time_console(folder: Path, presses: int) -> None:
         browser = p.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(f"http://127.0.0.1:{port}")
+        page.get_by_label("Your name").fill("benchmark")
+        page.keyboard.press("Enter")
         page.wait_for_selector(".sides", timeout=120_000)
 
         def press(key: str) -> float:
             time.sleep(READING_SECONDS)
-            was = page.locator(".case-id").inner_text()
+            was = page.locator("#drawn").get_attribute("data-case")
             return _seconds(
                 lambda: page.keyboard.press(key), lambda: page.wait_for_function(_CHANGED, arg=was)
             )

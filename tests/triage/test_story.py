@@ -8,9 +8,9 @@ def titles(events):
     return [(event.first.title, event.cases, event.first.verdict) for event in events]
 
 
-@pytest.mark.parametrize("few", [1000, 2])
-def test_the_timeline_has_the_alerts_on_the_same_entities(workspace, monkeypatch, few):
-    monkeypatch.setattr("triage.review.nearby._FEW", few)
+@pytest.mark.parametrize("busy", [200, 2])
+def test_the_timeline_has_the_alerts_on_the_same_entities(workspace, monkeypatch, busy):
+    monkeypatch.setattr("triage.review.story._BUSY", busy)
     cases = [
         alert(0, "Last month", -40_000),
         *(alert(n, minutes=100 * n) for n in (1, 2, 3)),

@@ -11,8 +11,6 @@ from triage.store.tables import decisions
 Patterns = Select[Any]
 """A query for pattern keys."""
 
-_FEW = 1000
-
 
 def count_up_to(connection: Connection, most: int, *conditions: ColumnElement[bool]) -> int:
     found = select(decisions.c.case_pk).where(*conditions).limit(most).subquery()
@@ -24,8 +22,8 @@ def joined_to(patterns: Patterns) -> list[ColumnElement[bool]]:
     return [decisions.c.pattern == patterns.subquery().c[0]]
 
 
-def are_many(connection: Connection, patterns: Patterns) -> bool:
-    return count_up_to(connection, _FEW, *joined_to(patterns)) == _FEW
+def are_many(connection: Connection, patterns: Patterns, many: int) -> bool:
+    return count_up_to(connection, many, *joined_to(patterns)) == many
 
 
 def is_before(case: Row) -> ColumnElement[bool]:

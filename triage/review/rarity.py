@@ -13,7 +13,7 @@ from triage.review.nearby import are_many, nearest
 from triage.store import Row, among
 from triage.store.tables import cases, recalls
 
-_COMPARED, _DAYS = 100, 90
+_COMPARED, _DAYS, _COMMON_KIND = 100, 90, 1000
 _FEWEST_TO_TELL, _RARE_SHARE = 5, 0.05
 
 
@@ -28,7 +28,7 @@ class Rarity:
 def rarity_of(connection: Connection, case: Row) -> Rarity:
     kind = connection.scalar(select(recalls.c.kind).where(recalls.c.pattern == case.pattern))
     patterns = select(recalls.c.pattern).where(recalls.c.kind == kind)
-    many = are_many(connection, patterns)
+    many = are_many(connection, patterns, _COMMON_KIND)
     if not (pks := nearest(connection, case, patterns, many, -_DAYS * 86_400, _COMPARED)):
         return Rarity()
     own = {

@@ -19,7 +19,7 @@ from triage.store.decisions import MOMENT, load_decisions
 from triage.store.tables import cases, decisions, mentions
 
 TIMELINE_DAYS, MAX_COUNTED = 3, 100
-_READ_EACH_SIDE, _SHOWN_EACH_SIDE = 40, 8
+_READ_EACH_SIDE, _SHOWN_EACH_SIDE, _BUSY = 40, 8, 200
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class _Timeline:
         self._connection, self._case, self._dismissal = connection, case, dismissal
         self._names, self.partial = names, False
         naming = select(mentions.c.pattern).where
-        busy = [name for name in names if are_many(connection, naming(mentions.c.entity == name))]
+        busy = [n for n in names if are_many(connection, naming(mentions.c.entity == n), _BUSY)]
         # Asked apart, so that a busy server's alerts do not crowd out those of a quiet user.
         self._searches = [(naming(mentions.c.entity == n), False) for n in names if n not in busy]
         self._searches += [(naming(mentions.c.entity.in_(busy)), True)] if busy else []

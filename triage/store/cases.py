@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Sequence
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, or_, select
+from sqlalchemy import Boolean, ColumnElement, Connection, func, or_, select
 
 from triage.domain.case import Case, UnknownCase
 from triage.domain.errors import InputError
 from triage.domain.fields import storable
 from triage.store import Row
+from triage.store.database import folded
 from triage.store.rows import among
 from triage.store.tables import cases
 
@@ -103,19 +104,9 @@ OTHER_REVISIONS = select(cases.c.pk, _other.c.pk.label("other_pk")).join(
 
 def mentions_word(connection: Connection, word: str) -> ColumnElement[bool]:
     """In any letter case, and with its accents composed or apart."""
-    forms = sorted({word, unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)})
     sqlite = connection.dialect.name == "sqlite"
-    return or_(
-        *(
-            _contains(cases.c[name], text, sqlite)
-            for form in forms
-            for name, text in (("id", form), ("title", form), ("content", _in_json(form)))
-        )
-    )
-
-
-def _in_json(text: str) -> str:
-    return orjson.dumps(text).decode()[1:-1]
+    spellings = {"id": word, "title": word, "content": orjson.dumps(word).decode()[1:-1]}
+    return or_(*(_contains(cases.c[name], text, sqlite) for name, text in spellings.items()))
 
 
 def _contains(column: ColumnElement[str], text: str, sqlite: bool) -> ColumnElement[bool]:
@@ -123,15 +114,15 @@ def _contains(column: ColumnElement[str], text: str, sqlite: bool) -> ColumnElem
         # SQLite's LIKE ignores letter case by itself, and lowering a copy of each case is slow.
         return (column.contains if sqlite else column.icontains)(text, autoescape=True)
     # SQLite knows the letter cases only of ASCII, and PostgreSQL only those of its locale.
-    letters = [_letter_cases(letter) for letter in text]
     if sqlite:
-        parts = (f"[{ways}]" if ways[1:] or ways in "*?[" else ways for ways in letters)
-        return column.bool_op("GLOB")(f"*{''.join(parts)}*")
-    return column.regexp_match("".join(f"(?:{'|'.join(map(re.escape, w))})" for w in letters))
+        return func.has_folded(column, folded(text), type_=Boolean)
+    forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+    patterns = ("".join(map(_any_letter_case, form)) for form in sorted(forms))
+    return column.regexp_match("|".join(patterns))
 
 
-def _letter_cases(letter: str) -> str:
+def _any_letter_case(letter: str) -> str:
     upper = letter.upper()
     # After another letter, a capital sigma is lowered to its final form.
     ways = {letter, upper, letter.lower(), upper.lower(), f"a{upper}".lower()[1:]}
-    return "".join(sorted(way for way in ways if len(way) == 1))
+    return f"(?:{'|'.join(map(re.escape, sorted(ways)))})"

@@ -4,6 +4,7 @@ import os
 import re
 import sqlite3
 import threading
+import unicodedata
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
@@ -218,8 +219,13 @@ def _version(connection: Connection) -> str | None:
     )
 
 
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
 def _configure_sqlite(durable: bool, connection: Any, _record: Any) -> None:
     connection.isolation_level = None
+    connection.create_function("has_folded", 2, lambda text, word: word in folded(text))
     for pragma in (
         f"busy_timeout={_BUSY_MILLISECONDS}",
         "page_size=8192",
