@@ -177,4 +177,5 @@ def _report(number: str) -> None:
             return
         page = path.read_text("utf-8")
         st.download_button("Download", page, f"evaluation-{path.name}", on_click="ignore")
-    st.iframe(page, height="content")
+    with st.container(key="report"):
+        st.iframe(page, height=600)

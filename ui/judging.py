@@ -63,8 +63,7 @@ def judge(
         max_counted=MAX_COUNTED,
         timeline_days=TIMELINE_DAYS,
     )
-    keys = verdict_keys(verdicts) if may("review.label") else []
-    mark_drawn(place, found.decision.ref, [*keys, "S" if item else None])
+    mark_drawn(found.decision.ref)
     reason = st.session_state.get("reason", "")
     if wants_rule:
         edit_rule(highlights.draft_rule(found, found.decision.verdict or verdicts[-1], reason))
@@ -120,7 +119,8 @@ def _controls(
         if item and len(members) > 1:
             whole = len(members) == item.cases
             st.checkbox(f"Label {'all' if whole else 'the first'} {len(members)}", key=together)
-        wants_rule = st.form_submit_button(
+        # A rule's preview would give away a spot check's verdict.
+        wants_rule = found.decision.lane != "spot-check" and st.form_submit_button(
             "Make this a rule", key=f"rule {key}", type="tertiary", icon=":material/gavel:"
         )
         wants_more = item is not None and st.form_submit_button(
@@ -164,7 +164,7 @@ def _park(item: QueueItem, only: Filter, note: str) -> str:
 @st.dialog("Needs more information")
 def _ask_what_is_missing(item: QueueItem, only: Filter, reason: str) -> None:
     with st.form("park", border=False):
-        note = st.text_input("What is missing?", reason, autocomplete="off")
+        note = st.text_input("What is missing?", reason, key="missing", autocomplete="off")
         st.caption(
             f"This takes {counted(item.cases, 'case')} out of the queue until something changes, "
             "as when a related alert arrives."

@@ -1,11 +1,10 @@
 """Undoing the last step or adding a reason to it, and telling keys.js what is on screen."""
 
 import uuid
-from collections.abc import Sequence
 
 import streamlit as st
 
-from ui.shared import action, analyst, may, render, shift
+from ui.shared import action, analyst, render, shift
 
 
 def late_reason(place: str) -> None:
@@ -26,12 +25,10 @@ def late_reason(place: str) -> None:
         st.form_submit_button("Add", key="late-add", on_click=_add_reason, args=(place,))
 
 
-def mark_drawn(place: str, ref: str = "", keys: Sequence[str | None] = ()) -> None:
-    """Call it last. `keys` are the shortcuts that act on the case."""
-    can_undo = shift().last_step(place) and may("review.undo")
-    active = "".join(filter(None, [*keys, "U" if can_undo else None]))
+def mark_drawn(ref: str = "") -> None:
+    """Call it last: the case is then on screen in full."""
     with st.container(key="hidden-drawn"):
-        render("drawn", ref=ref, keys=active.lower(), draw=uuid.uuid4().hex)
+        render("drawn", ref=ref, draw=uuid.uuid4().hex)
 
 
 @action

@@ -113,9 +113,14 @@ def moves(rows: Rows) -> Spec | None:
 
 
 def zone_map(zones: Rows) -> Spec:
+    """Placed by rank on each axis: a few outlying zones would press the others into one spot."""
+    order = {
+        axis: sorted(range(len(zones)), key=[z[axis] for z in zones].__getitem__) for axis in "xy"
+    }
     rows = [
-        {"zone": number} | {key: zone[key] for key in ("x", "y", "size", "split_rate", "name")}
-        for number, zone in enumerate(zones, 1)
+        {"zone": n + 1, "x": order["x"].index(n), "y": order["y"].index(n)}
+        | {key: zone[key] for key in ("size", "split_rate", "name")}
+        for n, zone in enumerate(zones)
     ]
     place = {
         axis: {"field": axis, "type": "quantitative", "axis": None, "scale": {"padding": 40}}

@@ -58,7 +58,7 @@ def _page(lane: str, when_empty: str) -> None:
             args=(lane,),
             disabled=not shift().last_step(lane),
         )
-    mark_drawn(lane)
+    mark_drawn()
 
 
 def _filter(lane: str) -> Filter:

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browsing import button, go, labelled, on_show, sees
-from support import alert, answer, decided, distinct, eventually, votes, write_lines
+from support import alert, answer, decided, distinct, eventually, triage, votes, write_lines
 
 
 @pytest.fixture
@@ -98,10 +98,14 @@ def test_typing_never_runs_as_shortcuts(torn, console):
 def test_skip_park_filter_and_link(torn, console, visit):
     page = console(torn)
     first = on_show(page)
+    press(page, "m")
+    page.keyboard.press("u")
+    sees(page, f"Undid the label on {first}")
     press(page, "s")
     second = on_show(page, first)
     button(page, "Needs more information").click()
-    page.get_by_label("What is missing?").fill("Who owns it?")
+    expect(page.get_by_label("What is missing?")).to_be_focused()
+    page.keyboard.type("Who owns it?")
     button(page, "Park it").click()
     sees(page, "1 parked")
     assert second not in [item.id for item in torn.queue()]
@@ -239,7 +243,9 @@ def test_the_first_screen_leads_to_a_run_and_tells_the_truth_about_it(
     expect(page.get_by_text("Failing")).to_have_count(0)
 
 
-def test_every_page_fits_a_phone_and_insights_say_how_old_they_are(open_workspace, console):
+def test_every_page_fits_a_phone_and_insights_say_how_old_they_are(
+    open_workspace, console, tmp_path
+):
     workspace = open_workspace()
     cases = [
         alert(1, "Phish opened", 0) | {"alert_url": "https://edr.example/a/1"},
@@ -247,6 +253,10 @@ def test_every_page_fits_a_phone_and_insights_say_how_old_they_are(open_workspac
     ]
     workspace.add(cases)
     workspace.run(votes=votes(cases[:1], "b", "m") + votes(cases[1:], "m", "m"))
+    files = [write_lines(tmp_path / "c.jsonl", cases), "--votes"]
+    triage(
+        workspace.folder, "eval", *files, write_lines(tmp_path / "v.jsonl", votes(cases, "b", "m"))
+    )
     page = console(workspace)
     expect(page.locator(".timeline")).to_contain_text(re.compile("This case.*dumped.*malic", re.S))
     link = page.get_by_role("link", name="Open in its product")
@@ -258,6 +268,10 @@ def test_every_page_fits_a_phone_and_insights_say_how_old_they_are(open_workspac
     sees(page, "Out of date")
     button(page, "Refresh").click()
     expect(page.get_by_text("Out of date")).to_have_count(0)
+    page.get_by_role("tab", name="Evaluations").click()
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Open the report").click()
+    expect(opened.value.frame_locator("iframe").get_by_text("Evaluation 1")).to_be_visible()
     home = page.url.removesuffix("insights")
     for width in (390, 800):
         page.set_viewport_size({"width": width, "height": 800})
@@ -339,6 +353,7 @@ def test_a_spot_check_is_blind(open_workspace, console):
     page = console(workspace, path="spot_checks")
     sees(page, "judge it blind")
     expect(page.locator(".timeline")).to_contain_text("hidden")
+    expect(button(page, "Make this a rule")).to_have_count(0)
     assert "I say" not in page.content() and "best guess" not in page.content()
     button(page, "Benign").click()
     sees(page, "The machine said malicious")

@@ -119,7 +119,7 @@ class Grouper:
 
     def _why(self, lead: Decision, row: Row) -> str:
         if lead.lane == "spot-check":
-            return "The machine took it for an attack. It is a spot check, so its votes are hidden."
+            return "The machine escalated it. It is a spot check, so its votes are hidden."
         if lead.decided_by == "analyst":
             label = self._connection.execute(
                 select(labels).where(labels.c.pk == row.label_pk)

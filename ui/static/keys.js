@@ -1,4 +1,4 @@
-// Decides whether a key may act. Streamlit's own shortcuts get only what passes here.
+// Decides whether a key may act, and then clicks the button that shows it.
 if (!window.grayzoneKeys) {
   window.grayzoneKeys = true;
   // Nobody reads a case faster, so an earlier key was meant for another.
@@ -6,6 +6,7 @@ if (!window.grayzoneKeys) {
   // A letter that is no shortcut is typing that has missed its box, and so are those that follow.
   const TYPING_LASTS = 700;
   const REASON = ".st-key-reason input", LATE_REASON = ".st-key-late-text input";
+  const UNDO = '[class*="st-key-undo-"] button';
   const find = (selector) => document.querySelector(selector);
   const isBox = (element) => element.matches?.("input:not([type=checkbox]), textarea");
   const drawn = () => find("#drawn")?.dataset;
@@ -15,7 +16,6 @@ if (!window.grayzoneKeys) {
   const waiting = () => actedOn !== undefined && drawn()?.draw === actedOn;
   const seen = () => !waiting() && !document.hidden && performance.now() - shownAt >= SEEN_AFTER;
   const mark = () => { body.seen = Boolean(drawn()) && seen(); };
-  const acted = (labels) => { [actedOn, labelling] = [drawn()?.draw, labels]; mark(); };
   const later = (selector) => { whenDrawn = () => find(selector)?.click(); };
 
   new MutationObserver(() => {
@@ -29,17 +29,24 @@ if (!window.grayzoneKeys) {
       setTimeout(whenDrawn, 50);
       whenDrawn = undefined;
     }
+    const note = find(".st-key-missing input:not([data-focused])");
+    if (note) setTimeout(() => note.focus(), 100);
+    note?.setAttribute("data-focused", "");
     mark();
   }).observe(document.body, { childList: true, subtree: true });
   document.addEventListener("visibilitychange", mark);
 
-  function refuse(event, say) {
-    event.stopImmediatePropagation();
-    if (say) {
-      body.refused = true;
-      clearTimeout(refuse.timer);
-      refuse.timer = setTimeout(() => delete body.refused, 2000);
-    }
+  function sayIgnored() {
+    body.refused = true;
+    clearTimeout(sayIgnored.timer);
+    sayIgnored.timer = setTimeout(() => delete body.refused, 2000);
+  }
+
+  function buttonFor(event) {
+    // In another script, a key counts as the Latin letter in its place.
+    const key = event.key > "\x7f" ? event.code.replace("Key", "") : event.key.toUpperCase();
+    const shortcuts = [...document.querySelectorAll("button kbd")];
+    return event.shiftKey && /\D/.test(key) ? undefined : shortcuts.find((kbd) => kbd.textContent === key)?.closest("button");
   }
 
   function inBox(event) {
@@ -48,35 +55,39 @@ if (!window.grayzoneKeys) {
     if (event.key === "Enter" && event.target.matches(LATE_REASON) && waiting()) {
       // The label must have landed, or the reason would go to the one before.
       event.preventDefault();
-      refuse(event);
+      event.stopImmediatePropagation();
       later(".st-key-late-add button");
     }
     setTimeout(() => { event.target.blur(); box = undefined; });
   }
 
   function outsideBox(event) {
-    const key = event.key.toLowerCase();
-    if (["enter", "escape"].includes(key)) box = undefined;
-    if (key.length > 1 || event.ctrlKey || event.metaKey || event.altKey) return;
-    // A held key would label case after case unseen, and so would one behind a dialog.
-    if (event.repeat || find('[role="dialog"]')) return refuse(event);
+    const { key } = event;
+    if (["Enter", "Escape"].includes(key)) box = undefined;
+    if (key?.length !== 1 || key === " " || event.ctrlKey || event.metaKey || event.altKey) return;
     if (!find(LATE_REASON)) return;
+    // Streamlit's own shortcuts would act without these checks.
+    event.stopImmediatePropagation();
+    // A held key would label case after case unseen, and so would one behind a dialog.
+    if (event.repeat || find('[role="dialog"]')) return;
     if ("/?".includes(key)) {
       const late = key === "?" || (labelling && !seen()) || !find(REASON);
       event.preventDefault();
       return find(late ? LATE_REASON : REASON).focus();
     }
     const typing = (box && !box.isConnected) || performance.now() - typedAt < TYPING_LASTS;
-    if (key === "u" && waiting() && !typing) {
-      refuse(event);
-      return later('[class*="st-key-undo-"] button');
+    const button = buttonFor(event);
+    if (typing || !button) {
+      typedAt = performance.now();
+      if (typing) sayIgnored();
+    } else if (button.matches(UNDO)) {
+      if (waiting()) later(UNDO);
+      else button.click();
+    } else if (seen()) {
+      button.click();
+    } else {
+      sayIgnored();
     }
-    if (typing || !drawn()?.keys.includes(key)) {
-      if (key !== " " || typing) typedAt = performance.now();
-      return refuse(event, typing);
-    }
-    if (key !== "u" && !seen()) return refuse(event, true);
-    acted(!"su".includes(key));
   }
 
   window.addEventListener("keydown", (e) => (isBox(e.target) ? inBox : outsideBox)(e), true);
@@ -87,10 +98,9 @@ if (!window.grayzoneKeys) {
   window.addEventListener("pointerdown", (event) => { if (event.target !== box) box = undefined; }, true);
   window.addEventListener("click", (event) => {
     const pressed = (name) => event.target.closest(`[class*="st-key-${name}-"] button:enabled`);
-    if (pressed("verdict") || pressed("skip") || pressed("undo")) acted(Boolean(pressed("verdict")));
-    // Shortcuts are silent while a tick box has the focus.
-    if (event.detail && event.target.closest('[class*="st-key-together-"]')) {
-      setTimeout(() => document.activeElement.blur());
+    if (pressed("verdict") || pressed("skip") || pressed("undo")) {
+      [actedOn, labelling] = [drawn()?.draw, Boolean(pressed("verdict"))];
+      mark();
     }
   }, true);
 }
