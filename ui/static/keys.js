@@ -5,6 +5,8 @@ if (!window.grayzoneKeys) {
   const SEEN_AFTER = 250;
   // A letter that is no shortcut is typing that has missed its box, and so are those that follow.
   const TYPING_LASTS = 700;
+  // A key that is held back until a label has landed must not act long afterwards.
+  const WAITS_AT_MOST = 10000;
   const REASON = ".st-key-reason input", LATE_REASON = ".st-key-late-text input";
   const UNDO = '[class*="st-key-undo-"] button';
   const find = (selector) => document.querySelector(selector);
@@ -13,10 +15,13 @@ if (!window.grayzoneKeys) {
   const body = document.body.dataset;
   let shown, shownAt = 0, actedOn, labelling = false, typedAt = -Infinity, box, whenDrawn;
 
-  const waiting = () => actedOn !== undefined && drawn()?.draw === actedOn;
+  const waiting = () => actedOn !== undefined && (drawn()?.draw ?? actedOn) === actedOn;
   const seen = () => !waiting() && !document.hidden && performance.now() - shownAt >= SEEN_AFTER;
   const mark = () => { body.seen = Boolean(drawn()) && seen(); };
-  const later = (selector) => { whenDrawn = () => find(selector)?.click(); };
+  const later = (selector) => {
+    const asked = performance.now();
+    whenDrawn = () => performance.now() - asked < WAITS_AT_MOST && find(selector)?.click();
+  };
 
   new MutationObserver(() => {
     if (drawn()?.case !== shown) {
