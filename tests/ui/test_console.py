@@ -21,7 +21,7 @@ def torn(open_workspace):
 
 def press(page, key):
     """As someone who has read the case."""
-    page.wait_for_selector("body[data-seen=true]", state="attached")
+    page.wait_for_selector("body[data-seen=true]:has(.st-key-late-text input)", state="attached")
     page.keyboard.press(key)
 
 
@@ -114,6 +114,8 @@ def test_skip_park_filter_and_link(torn, console, visit):
     expect(page.locator(".case-id")).to_have_text(first)
     linked = visit(f"cases?case={second}")
     sees(linked, "Who owns it?")
+    go(linked, "My work")
+    sees(linked, f"({second}): Who owns it?")
     button(linked, "Return to the queue").click()
     sees(linked, "4 to review")
     assert labelled(torn) == {}
@@ -279,6 +281,7 @@ def test_every_page_fits_a_phone_and_insights_say_how_old_they_are(
             ("", "Timeline"),
             ("escalations", "db-1"),
             ("cases", "2 cases match"),
+            ("my_work", "It is Mimikatz."),
             ("insights", "Work saved"),
         ):
             page.goto(home + path)
@@ -320,6 +323,7 @@ def test_hostile_text_stays_text(open_workspace, console, server, tmp_path):
     for name, text in (
         ("Escalations", "Why"),
         ("Cases", "An analyst"),
+        ("My work", "Attacks labelled"),
         ("Rules", "Rule 1, by"),
     ):
         go(page, name)

@@ -23,7 +23,7 @@ if (!window.grayzoneKeys) {
     whenDrawn = () => performance.now() - asked < WAITS_AT_MOST && find(selector)?.click();
   };
 
-  new MutationObserver(() => {
+  function look() {
     if (drawn()?.case !== shown) {
       // A page's first case replaces none that a key could have been meant for.
       const first = shown === undefined && actedOn === undefined;
@@ -38,7 +38,9 @@ if (!window.grayzoneKeys) {
     if (note) setTimeout(() => note.focus(), 100);
     note?.setAttribute("data-focused", "");
     mark();
-  }).observe(document.body, { childList: true, subtree: true });
+  }
+  new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+  look();
   document.addEventListener("visibilitychange", mark);
 
   function sayIgnored() {
@@ -50,8 +52,9 @@ if (!window.grayzoneKeys) {
   function buttonFor(event) {
     // In another script, a key counts as the Latin letter in its place.
     const key = event.key > "\x7f" ? event.code.replace("Key", "") : event.key.toUpperCase();
+    if (event.shiftKey && /\D/.test(key)) return undefined;
     const shortcuts = [...document.querySelectorAll("button kbd")];
-    return event.shiftKey && /\D/.test(key) ? undefined : shortcuts.find((kbd) => kbd.textContent === key)?.closest("button");
+    return shortcuts.find((kbd) => kbd.textContent === key)?.closest("button");
   }
 
   function inBox(event) {
@@ -70,7 +73,7 @@ if (!window.grayzoneKeys) {
     const { key } = event;
     if (["Enter", "Escape"].includes(key)) box = undefined;
     if (key?.length !== 1 || key === " " || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (!find(LATE_REASON)) return;
+    if (!find(".st-key-late")) return;
     // Streamlit's own shortcuts would act without these checks.
     event.stopImmediatePropagation();
     // A held key would label case after case unseen, and so would one behind a dialog.
@@ -78,7 +81,9 @@ if (!window.grayzoneKeys) {
     if ("/?".includes(key)) {
       const late = key === "?" || (labelling && !seen()) || !find(REASON);
       event.preventDefault();
-      return find(late ? LATE_REASON : REASON).focus();
+      const wanted = find(late ? LATE_REASON : REASON);
+      if (!wanted) typedAt = performance.now();
+      return wanted?.focus();
     }
     const typing = (box && !box.isConnected) || performance.now() - typedAt < TYPING_LASTS;
     const button = buttonFor(event);
@@ -98,7 +103,7 @@ if (!window.grayzoneKeys) {
   window.addEventListener("keydown", (e) => (isBox(e.target) ? inBox : outsideBox)(e), true);
   // If a redraw takes this box away, what is typed on must not run as shortcuts.
   window.addEventListener("focusin", (event) => {
-    box = event.target.closest?.(".st-key-controls, .st-key-late") && isBox(event.target) ? event.target : undefined;
+    box = event.target.matches?.(`${REASON}, ${LATE_REASON}`) ? event.target : undefined;
   });
   window.addEventListener("pointerdown", (event) => { if (event.target !== box) box = undefined; }, true);
   window.addEventListener("click", (event) => {
