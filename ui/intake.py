@@ -82,6 +82,8 @@ def _choose_committee() -> bool:
 @action
 def _name_committee() -> str:
     names = name_committee(workspace(), st.session_state["models"], st.session_state["server"])
+    # That takes up the new settings.
+    workspace().learn()
     return f"The committee is {', '.join(names)}."
 
 

@@ -238,11 +238,11 @@ def test_the_first_screen_leads_to_a_run_and_tells_the_truth_about_it(
     go_on.set()
     button(page, "Run on the open cases").click()
     expect(page.locator(".run")).to_contain_text("Failed No vote was valid")
-    sees(page, "Failing")
+    sees(page, "⚠ Failing")
     server.reply = lambda request: answer(("benign", "malicious")[request.repeat % 2])
     button(page, "Run on the open cases").click()
     on_show(page)
-    expect(page.get_by_text("Failing")).to_have_count(0)
+    expect(page.get_by_text("⚠ Failing")).to_have_count(0)
 
 
 def test_every_page_fits_a_phone_and_insights_say_how_old_they_are(
@@ -370,7 +370,7 @@ def test_a_failing_member_and_stuck_cases_show_on_any_page(open_workspace, conso
     workspace.add(distinct(2))
     workspace.run()
     page = console(workspace, path="novel")
-    for text in ("2 cases pending", "Failing", "openai/scripted"):
+    for text in ("2 cases pending", "⚠ Failing", "openai/scripted"):
         sees(page, text)
     open_workspace(server.member("openai/another", runs=1))
-    expect(page.get_by_text("Failing")).to_have_count(0)
+    expect(page.get_by_text("⚠ Failing")).to_have_count(0)
