@@ -12,8 +12,9 @@ from memory.noise import name_words
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 IDENTIFYING = re.compile(
-    r"(?:ip|ipv|ip address|address|cidr|network|subnet|range|host|fqdn|computer|device|machine"
-    r"|asset|server|e?mail|email address|upn|user|account|login|domain|hash|sha)(?:e?s| ?name)?"
+    r"name|(?:ip|ipv|ip address|address|cidr|network|subnet|range|host|fqdn|computer|device|machine"
+    r"|asset|server|e?mail|email address|upn|user|account|login|domain|hash|sha|scanner|vip)"
+    r"(?:e?s| ?name| id)?"
 )
 """The headings of columns by which a case may name a row."""
 _NETWORK = re.compile(r"(?=.*[.:])[\da-f.:]+(?:/\d+|(?<=:)[\da-f]*)|[\da-f]*:[\da-f:]+")
@@ -36,12 +37,9 @@ class NamedList:
 
     @cached_property
     def keys(self) -> tuple[int, ...]:
-        """The columns that identify a row: those so headed, and the first unless it only counts."""
-        named = [
-            n for n, name in enumerate(self.columns) if IDENTIFYING.fullmatch(name_words(name))
-        ]
-        counts = all(row[0].isdigit() for row in self.rows)
-        return tuple(named if named and counts else sorted({0, *named}))
+        """The columns that identify a row: those so headed, or else the first."""
+        headings = enumerate(map(name_words, self.columns))
+        return tuple(n for n, words in headings if IDENTIFYING.fullmatch(words)) or (0,)
 
     def column(self, name: str) -> int | None:
         plain = [re.sub(r"[\W_]", "", heading).lower() for heading in self.columns]

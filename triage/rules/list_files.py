@@ -43,8 +43,7 @@ def read_list(given: Input, name: str) -> NamedList:
         raise InputError(
             f"{name_of(given)}: its first row is no header. Name the columns above it."
         )
-    if len(columns) == 1:
-        rows = [row for row in rows if not row[0].startswith("#")]
+    rows = [row for row in rows if any(row[1:]) or not row[0].startswith(("#", "```"))]
     if not rows:
         raise InputError(f"{name_of(given)}: no entries under a heading such as user, host or ip")
     return NamedList(columns, [list(row) for row in dict.fromkeys(map(tuple, rows))])
