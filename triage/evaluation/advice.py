@@ -39,7 +39,7 @@ def cause_tables(summary: Figures) -> list[Table]:
         how = "; ".join(f"{way} ({n})" for way, n in found["how"].items())
         examples = ", ".join(found["ids"][:EXAMPLES]) + " …" * (found["flips"] > EXAMPLES)
         chance = "" if found["by_chance"] is None else f"{found['by_chance']:g}"
-        p_value = "< 0.001" if found["p_value"] < 0.001 else f"{found['p_value']:.2g}"
+        p_value = "<0.001" if found["p_value"] < 0.001 else f"{found['p_value']:.2g}"
         return [member + found["headline"], f"{found['flips']:,}", chance, p_value, how, examples]
 
     headings = ["Flips", "By chance", "p", "How it goes", "Cases"]
@@ -73,7 +73,7 @@ def committee_table(found: Figures) -> Table:
             f"choice missed {_count(held_out['missed'])} and queued {_count(held_out['queue'])}; "
             f"the whole committee, {_count(whole['missed'])} and {_count(whole['queue'])}."
         )
-    if (alone := found["best_alone"])["errors"] < whole["errors"]:
+    if (alone := found["best_alone"])["errors"] < whole["errors"] and whole["members"][1:]:
         note += (
             f" Alone, {alone['members'][0]} makes {_count(alone['errors'])} errors where the "
             f"whole committee's majority makes {_count(whole['errors'])}."

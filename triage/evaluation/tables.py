@@ -26,6 +26,10 @@ def figure(figures: Figures, name: str, form: str, missing: str = "not measured"
     return text
 
 
+def _named(ids: list[str]) -> str:
+    return ", ".join(ids[:20]) + " and more" * bool(ids[20:])
+
+
 def _count_and_rate(summary: Figures, count: str, rate: str) -> str:
     return (
         "not measured"
@@ -77,7 +81,6 @@ def _reliability(summary: Figures) -> Table:
     most = len(summary["pass_k"])
     shown = sorted({*range(1, min(most, 5) + 1), min(most, 10), most})
     never = summary["never_pass_ids"]
-    named = ", ".join(never[:20]) + " and more" * bool(never[20:])
     return Table(
         "The chance of passing in each of k runs",
         ["Member", *(f"pass^{k}" for k in shown)],
@@ -85,7 +88,8 @@ def _reliability(summary: Figures) -> Table:
             [name, *(f"{m['pass_k'][k - 1]:.3f}" if m["pass_k"][k - 1 :] else "" for k in shown)]
             for name, m in _each_and_all(summary)
         ],
-        f"No run passes these cases, so steadiness will not mend them: {named}." * bool(never),
+        f"No run passes these cases, so steadiness will not mend them: {_named(never)}."
+        * bool(never),
     )
 
 
@@ -173,8 +177,9 @@ def _arms(arms: Figures) -> Table:
 
 def comparison_table(title: str, comparison: Figures) -> Table:
     lost, left_out = comparison["lost"], comparison["left_out"]
-    named = ", ".join(lost[:20]) + " and more" * bool(lost[20:])
-    note = f"Right in every run before, and in none now: {named}. " * bool(lost)
+    missed = comparison["measures"].get("missed", {}).get("broken")
+    note = f"Right in every run before, and in none now: {_named(lost)}. " * bool(lost)
+    note += f"Newly missed by the majority: {_named(missed)}. " if missed and missed != lost else ""
     note += f"Cases of the baseline that are missing now: {left_out:,}." * bool(left_out)
     return Table(
         f"{title}, on {comparison['cases']:,} cases in common",
