@@ -143,8 +143,12 @@ def events_per_alert(data: Path) -> None:
         _until(lambda: not workspace.health().by_status["pending"])
         time.sleep(8)
         sent, final = receiver.decisions("soar"), list(workspace.decisions())
-        last = {d["ref"]: (d["verdict"], d["status"]) for d in sent}
-        stale = sum(last.get(d.ref) != (d.verdict, d.status) for d in final)
+        last = {d["ref"]: d for d in sent}
+        stale = sum(
+            last[d.ref]["status"] != d.status
+            or (not d.lane and last[d.ref]["verdict"] != d.verdict)
+            for d in final
+        )
         changes = max(d.cursor for d in final)
     print(
         f"{len(final):,} alerts, {changes:,} changes: {len(sent):,} events ({len(sent) / len(final):.2f} an alert), "

@@ -42,6 +42,19 @@ def test_changes_within_seconds_are_sent_as_their_outcome(
     assert events(server)[1:] == [("c1", None, "pending")]
 
 
+def test_a_new_guess_is_no_news_but_an_escalation_is(open_workspace, server, clock):
+    workspace = open_workspace(hook(server))
+    workspace.add(distinct(1))
+    with sending(workspace, clock) as wait:
+        guesses = []
+        for cast in ("mmb", "mbb", "mmm"):
+            workspace.run(votes=votes(distinct(1), *cast))
+            guesses.append(workspace.decision("c0").verdict)
+            wait(6)
+    assert guesses == ["malicious", "benign", "malicious"]
+    assert events(server) == [("c0", "malicious", "review"), ("c0", "malicious", "provisional")]
+
+
 def test_an_attack_hurries_what_changed_before_it(open_workspace, server, clock):
     workspace = open_workspace(hook(server, more="hold_seconds = 600"))
     workspace.add(distinct(2))

@@ -31,7 +31,7 @@ class Webhook:
         news = [entry for entry in batch if self._is_news(entry)]
         if news:
             self._post(masked(self._outbox.database, [entry.decision for entry in news]))
-        told = {entry.key: _outcome(entry.decision) for entry in news}
+        told = {entry.key: _outcome(entry) for entry in news}
         self._outbox.settle({entry.key: entry.sent for entry in batch} | told, bool(news))
         return True
 
@@ -47,7 +47,7 @@ class Webhook:
     def _is_news(self, entry: Entry) -> bool:
         """Whoever was sent a case hears of its changes, filter or not, or it would stay closed."""
         follows = entry.sent is not None or self._config.wants(entry.decision)
-        return follows and _outcome(entry.decision) != entry.sent
+        return follows and _outcome(entry) != entry.sent
 
     def _batch(self, at_once: bool) -> list[Entry]:
         """What is due, and all that changed before it, so that cursors only rise."""
@@ -75,7 +75,9 @@ class Webhook:
         self._post([])
 
 
-def _outcome(decision: Decision) -> Told:
-    """That one machine has taken a verdict over from another is no news."""
-    told = {"verdict": decision.verdict, "status": decision.status, "lane": decision.lane}
+def _outcome(entry: Entry) -> Told:
+    """It is no news that a waiting case has a new best guess, or that another machine decides."""
+    decision = entry.decision
+    guessed = decision.status in ("pending", "review") and not entry.escalated
+    told = {"verdict": None if guessed else decision.verdict, "status": decision.status}
     return told | {"labelled": decision.decided_by == "analyst"}
