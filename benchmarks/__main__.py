@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import (
+    agents,
     drift,
     interfaces,
     live,
@@ -40,6 +41,11 @@ BENCHMARKS = {
     "crowd": scale.one_busy_host,
     "peers": runner.against_peers,
     "eval-memory": runner.eval_memory,
+    "tau": agents.tau_airline,
+    "causes": agents.planted_causes,
+    "function": agents.function_overhead,
+    "steps-memory": agents.memory_with_steps,
+    "committees": agents.committee_choice,
     "rules": scale.rule_selection,
     "planted": proposals.planted_policies,
     "tree": proposals.beside_a_tree,

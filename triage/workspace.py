@@ -387,13 +387,13 @@ class Workspace:
 
         return map_zones(self.pipeline, count)
 
-    def evaluate(self, cases: Input, **options: Any) -> Evaluation:
+    def evaluate(self, cases: Input | None = None, **options: Any) -> Evaluation:
         """Measure the committee's consistency. `evaluation.evaluate.Options` has the options."""
         from triage.evaluation.evaluate import Options, evaluate
 
         return evaluate(self.pipeline, cases, Options(**options))
 
-    def estimate_evaluation(self, cases: Input, **options: Any) -> Work:
+    def estimate_evaluation(self, cases: Input | None = None, **options: Any) -> Work:
         from triage.evaluation.evaluate import Options, estimate
 
         return estimate(self.pipeline, cases, Options(**options))
@@ -405,10 +405,9 @@ class Workspace:
 
     def compare_evaluations(self, before: str | int, after: str | int) -> dict[str, Any]:
         from triage.evaluation import archive
+        from triage.evaluation.comparison import compare
 
-        return archive.compare(
-            *(archive.load_outcomes(self.database, str(e)) for e in (before, after))
-        )
+        return compare(*(archive.load_outcomes(self.database, str(e)) for e in (before, after)))
 
     def audit(
         self,

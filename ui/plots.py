@@ -58,11 +58,18 @@ def splits(rows: Rows) -> Spec | None:
     return _chart(rows, mark, x=time, y=_number("split_rate", "Split", ".0%"))
 
 
+def _shortened(rows: Rows) -> Rows:
+    """Members without their provider, unless two would then have one name."""
+    names = {row["member"]: row["member"].rpartition("/")[2] for row in rows}
+    distinct = len({*names.values()}) == len(names)
+    return [row | {"member": names[row["member"]]} for row in rows] if distinct else rows
+
+
 def members(rows: Rows) -> Spec | None:
     names = {"flip_rate": "flips", "dissent_rate": "dissent", "failure_rate": "failed"}
     long = [
-        {"member": row["member"].rpartition("/")[2], "measure": name, "rate": row[key]}
-        for row in rows
+        {"member": row["member"], "measure": name, "rate": row[key]}
+        for row in _shortened(rows)
         for key, name in names.items()
         if key in row
     ]
@@ -92,7 +99,7 @@ def costs(rows: Rows) -> Spec | None:
     else:
         why = "cost unknown" if any(row["unpriced"] for row in rows) else "no cost"
         y = _number("calls", f"Calls ({why})")
-    short = [row | {"member": row["member"].rpartition("/")[2]} for row in rows]
+    short = _shortened(rows)
     day = {
         "field": "day",
         "type": "ordinal",

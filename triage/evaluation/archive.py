@@ -11,12 +11,10 @@ from sqlalchemy import func, select
 from memory.digest import digest
 from triage.domain.errors import InputError
 from triage.evaluation.baseline import read_baseline
-from triage.evaluation.comparison import Outcomes, compare
+from triage.evaluation.comparison import Outcomes
 from triage.evaluation.metrics import Figures
 from triage.store import Database
 from triage.store.tables import evaluations
-
-__all__ = ["Stored", "compare", "list_stored", "load_outcomes", "store"]
 
 
 @dataclass(frozen=True)

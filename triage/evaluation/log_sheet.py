@@ -20,8 +20,8 @@ from triage.domain.errors import InputError
 from triage.domain.fields import ID_NAMES, text_of
 from triage.domain.member_config import MemberConfig
 from triage.domain.task import Task
-from triage.evaluation.log_files import read_log
-from triage.evaluation.log_outcomes import (
+from triage.evaluation.logs.files import read_log
+from triage.evaluation.logs.outcomes import (
     MAX_OUTCOME_CHARS,
     MAX_OUTCOMES,
     Column,
@@ -29,7 +29,7 @@ from triage.evaluation.log_outcomes import (
     outcome_of,
     same_outcome,
 )
-from triage.evaluation.log_runs import LoggedRun
+from triage.evaluation.logs.runs import LoggedRun
 from triage.evaluation.plain_records import plain_records
 from triage.evaluation.sheet import FAILED, Sheet, SpooledVotes
 from triage.evaluation.spool import Spool

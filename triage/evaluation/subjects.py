@@ -17,7 +17,7 @@ from triage.domain.task import Task
 from triage.evaluation.plain_records import plain_records
 from triage.evaluation.spool import Spool
 from triage.review.regression_set import MARK
-from triage.rules.feedback_rows import read_feedback
+from triage.rules.feedback_rows import truth_rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,15 +57,8 @@ class Subjects:
         return map(self.case, range(len(self.titles)))
 
     def add_truth(self, given: Input, task: Task) -> None:
-        """Any fault stops it, as part of the truth would mislead."""
-        found, known = read_feedback(given, task, {"rule": ""}), dict[str, Truth]()
-        if found.rejections:
-            raise InputError(str(found.rejections[0]))
-        for row in found.rows:
-            if row.verdict:
-                first = known.setdefault(row.id, Truth(row.verdict, row.analyst, row.comment))
-                if first.verdict != row.verdict:
-                    raise InputError(f"{row.place}: {row.id} is given two different verdicts")
+        rows = truth_rows(given, task).items()
+        known = {i: Truth(row.verdict, row.analyst, row.comment) for i, row in rows if row.verdict}
         if known.keys().isdisjoint(self.titles):
             raise InputError(f"{name_of(given)}: no row names one of these cases")
         self.truth.update(known)

@@ -182,13 +182,17 @@ def rule_rejection(place: str, error: InputError) -> Rejection:
     return Rejection(place, f"the label is used, but not the rule. {error}")
 
 
-def read_truth(given: Input, task: Task) -> dict[str, str]:
-    """The verdict for each id. Any fault stops it, as part of the truth would mislead."""
+def truth_rows(given: Input, task: Task) -> dict[str, FeedbackRow]:
+    """The first for each id. Any fault stops it, as part of the truth would mislead."""
     found = read_feedback(given, task, {"rule": ""})
     if found.rejections:
         raise InputError(str(found.rejections[0]))
-    truth: dict[str, str] = {}
+    rows: dict[str, FeedbackRow] = {}
     for row in found.rows:
-        if row.verdict and truth.setdefault(row.id, row.verdict) != row.verdict:
+        if rows.setdefault(row.id, row).verdict != row.verdict:
             raise InputError(f"{row.place}: {row.id} is given two different verdicts")
-    return truth
+    return rows
+
+
+def read_truth(given: Input, task: Task) -> dict[str, str]:
+    return {name: row.verdict for name, row in truth_rows(given, task).items() if row.verdict}

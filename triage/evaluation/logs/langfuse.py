@@ -6,8 +6,8 @@ from typing import Any
 from triage.committee.member import amount
 from triage.committee.messages import decoded, first_of
 from triage.domain.fields import plain_name
-from triage.evaluation.log_runs import name_in
-from triage.evaluation.log_spans import Span, seconds_of
+from triage.evaluation.logs.runs import name_in
+from triage.evaluation.logs.spans import Span, seconds_of
 
 _SORTS: dict[str, Any] = {"GENERATION": "model", "AGENT": "agent", "EVALUATOR": "unrelated"}
 _SORTS |= {"TOOL": "tool", "RETRIEVER": "tool", "EMBEDDING": "unrelated"}

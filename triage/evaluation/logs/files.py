@@ -8,12 +8,12 @@ from typing import Any
 from triage.cases.records import Input, files_in, name_of
 from triage.committee.messages import first_of
 from triage.domain.errors import InputError
-from triage.evaluation import log_inspect
-from triage.evaluation.log_langfuse import is_langfuse, langfuse_spans
-from triage.evaluation.log_otel import is_otel, otel_spans
-from triage.evaluation.log_promptfoo import is_promptfoo_result, promptfoo_run
-from triage.evaluation.log_runs import LoggedRun, checked_fields, plain_run, value_at, with_fields
-from triage.evaluation.log_spans import Span, Traces
+from triage.evaluation.logs import inspect_ai
+from triage.evaluation.logs.langfuse import is_langfuse, langfuse_spans
+from triage.evaluation.logs.otel import is_otel, otel_spans
+from triage.evaluation.logs.promptfoo import is_promptfoo_result, promptfoo_run
+from triage.evaluation.logs.runs import LoggedRun, checked_fields, plain_run, value_at, with_fields
+from triage.evaluation.logs.spans import Span, Traces
 from triage.evaluation.plain_records import plain_records
 
 _MAX_LEVELS = 3
@@ -48,8 +48,8 @@ def _runs(given: Input, fields: Mapping[str, str]) -> Iterator[LoggedRun]:
     traces, place = Traces(), name_of(given)
     try:
         for number, file in enumerate(_files(given)):
-            if isinstance(file, str | Path) and Path(file).suffix == log_inspect.SUFFIX:
-                runs = log_inspect.runs_in_archive(Path(file))
+            if isinstance(file, str | Path) and Path(file).suffix == inspect_ai.SUFFIX:
+                runs = inspect_ai.runs_in_archive(Path(file))
                 yield from (replace(run, file=number) for run in runs)
                 continue
             for place, record, *_ in plain_records(file):
@@ -67,15 +67,15 @@ def _runs(given: Input, fields: Mapping[str, str]) -> Iterator[LoggedRun]:
 def _files(given: Input) -> list[Input]:
     """Beside its archives, a folder of Inspect AI's holds only their indexes."""
     is_folder = isinstance(given, str | Path) and Path(given).is_dir()
-    archives = sorted(Path(str(given)).rglob(f"*{log_inspect.SUFFIX}")) if is_folder else []
+    archives = sorted(Path(str(given)).rglob(f"*{inspect_ai.SUFFIX}")) if is_folder else []
     return [*archives] or files_in(given)
 
 
 def _found_in(
     place: str, record: dict[str, Any], fields: Mapping[str, str], levels: int
 ) -> Iterator[LoggedRun | Span]:
-    if log_inspect.is_inspect_log(record):
-        yield from log_inspect.runs_in_json(place, record)
+    if inspect_ai.is_inspect_log(record):
+        yield from inspect_ai.runs_in_json(place, record)
     elif is_promptfoo_result(record):
         yield promptfoo_run(place, record)
     elif is_otel(record):

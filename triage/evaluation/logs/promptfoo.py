@@ -8,7 +8,7 @@ from memory.digest import digest
 from triage.committee.member import amount
 from triage.committee.messages import decoded, first_of, steps_in
 from triage.committee.traces import told_in
-from triage.evaluation.log_runs import LoggedRun, name_in, value_at
+from triage.evaluation.logs.runs import LoggedRun, name_in, value_at
 
 _ASSERTION_FAILED = 1
 _CACHED = "promptfoo answered some runs from its cache, where they cannot flip. Use --no-cache."

@@ -12,7 +12,7 @@ from triage.committee.messages import decoded, first_of, role_of, said_by, steps
 from triage.committee.traces import as_text, told_in
 from triage.domain.fields import find_key
 from triage.domain.steps import Step
-from triage.evaluation.log_runs import LoggedRun, name_in, total
+from triage.evaluation.logs.runs import LoggedRun, name_in, total
 from triage.evaluation.spool import Spool
 
 _CASE_NAMES = ("caseid", "alertid", "taskid", "sampleid", "datasetitemid", "experimentitemid")

@@ -7,8 +7,8 @@ from typing import Any
 
 from triage.committee.member import amount
 from triage.committee.messages import first_of
-from triage.evaluation.log_runs import name_in, value_at
-from triage.evaluation.log_spans import Span, seconds_of
+from triage.evaluation.logs.runs import name_in, value_at
+from triage.evaluation.logs.spans import Span, seconds_of
 
 _SORTS: dict[Any, Any] = {"execute_tool": "tool", "retrieval": "tool", "embeddings": "unrelated"}
 _SORTS |= {"invoke_agent": "agent", "invoke_workflow": "agent", "create_agent": "unrelated"}

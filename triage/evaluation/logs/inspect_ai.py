@@ -13,7 +13,7 @@ from triage.cases.record import MAX_DOCUMENT_CHARS, Rejection
 from triage.committee.member import amount
 from triage.committee.messages import first_of, said_by, steps_in
 from triage.domain.errors import InputError
-from triage.evaluation.log_runs import LoggedRun, name_in, total, value_at
+from triage.evaluation.logs.runs import LoggedRun, name_in, total, value_at
 
 SUFFIX = ".eval"
 _ZSTANDARD = 93

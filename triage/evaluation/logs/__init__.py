@@ -1,0 +1,1 @@
+"""Reads the runs that other tools have logged."""
