@@ -15,8 +15,9 @@ READY = {
     "Escalations": ".incident",
     "Novel": "text=/Nothing novel|Unlike any/i",
     "Spot checks": "text=/judge it blind|No spot check/",
-    "Rules": "text=Rule 1, by",
+    "Rules": "text=/Rule 1, by|no rule/i",
     "Cases": "th:text('Time, UTC') >> visible=true",
+    "My work": "text=Your labels:",
     "Insights": ":nth-match([data-testid=stVegaLiteChart] svg.marks, 4)",
     "Review": ".sides",
 }
