@@ -83,8 +83,7 @@ def _overview() -> None:
             _panel(*panel)
     if found.trust:
         render("section", title="Trust")
-        with st.container(key="trust"):
-            render("trust", trust=found.trust)
+        render("trust", trust=found.trust)
 
 
 @st.fragment(run_every=1)

@@ -1,7 +1,7 @@
 import pytest
 
 from memory.drift import Change, ShareChange
-from support import alert, answer, decided, distinct, free_port, rebuild, standings, votes
+from support import alert, answer, decided, distinct, free_port, rebuild, standings, triage, votes
 from triage import InputError
 from triage.insight.drift import Drift
 from triage.insight.drift_wording import describe_drift
@@ -100,3 +100,9 @@ def test_drift_is_said_in_a_sentence():
         "No change was found. Too"
     )
     assert "too few cases" in describe_drift(Drift())
+
+
+def test_the_demo_checks_its_port_before_it_makes_anything(server, tmp_path):
+    done = triage(tmp_path / "demo", "demo", "--port", server.server_port)
+    assert (done.returncode, "Cannot listen" in done.stderr) == (2, True)
+    assert not (tmp_path / "demo").exists()
