@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     agents,
+    delivery,
     drift,
     interfaces,
     live,
@@ -57,6 +58,8 @@ BENCHMARKS = {
     "ingest": reading.ingest,
     "interfaces": interfaces.interfaces,
     "intake": service.intake,
+    "delay": delivery.escalation_delay,
+    "events": delivery.events_per_alert,
     "scaling": service.scaling,
     "costs": service.costs,
     "crashes": service.crashes,

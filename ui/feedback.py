@@ -9,12 +9,15 @@ from triage.domain.wording import counted
 from triage.rules.feedback_columns import ROLES
 from triage.rules.feedback_rows import headings_of
 from triage.rules.imported import Imported
-from ui.shared import action, analyst, one_page, render, workspace
+from ui.shared import action, analyst, may, one_page, render, workspace
 
 _IGNORED = "(none)"
 
 
 def feedback() -> None:
+    if not may("lead"):
+        st.info("A lead imports feedback.")
+        return
     file = st.file_uploader(
         "A CSV, TSV, XLSX or JSON file with `id` and `verdict`, and if you like `comment`, "
         "`analyst`, `rule` and `when`",

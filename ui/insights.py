@@ -10,7 +10,7 @@ from triage import Rule
 from triage.insight.overview import SAMPLED_BALLOTS
 from ui import plots
 from ui.rule_editor import edit_rule
-from ui.shared import console, one_page, render, tabs, workspace
+from ui.shared import console, one_page, recorded, render, tabs, workspace
 
 _MAX_EVALUATIONS_PLOTTED = 20
 
@@ -175,6 +175,7 @@ def _report(number: str) -> None:
             st.info("This workspace's folder has no such report.")
             return
         page = path.read_text("utf-8")
-        st.download_button("Download", page, f"evaluation-{path.name}", on_click="ignore")
+        name = f"evaluation-{path.name}"
+        st.download_button("Download", recorded(name, page), name, on_click="ignore")
     with st.container(key="report"):
         st.iframe(page, height=600)

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from triage import Upload
-from ui.shared import action, analyst, render, workspace
+from ui.shared import action, analyst, may, render, workspace
 
 
 def lists() -> None:
@@ -11,6 +11,9 @@ def lists() -> None:
         "Such as scanners, VIPs or assets. A rule uses one as `user in @vips`, and each "
         "case shows the rows that it names."
     )
+    render("lists", lists=workspace().lists.list())
+    if not may("lead"):
+        return
     turn = st.session_state.get("list imports", 0)
     name = st.text_input("Name", placeholder="vips", key=f"list name {turn}", width=260).strip()
     file = st.file_uploader("A table with headings, or one entry on each line", key=f"list {turn}")
@@ -27,7 +30,6 @@ def lists() -> None:
             on_click=_import,
             args=(name, upload, override),
         )
-    render("lists", lists=workspace().lists.list())
 
 
 @action

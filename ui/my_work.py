@@ -4,7 +4,7 @@ import streamlit as st
 
 from triage.domain.wording import counted
 from triage.review.own_work import OwnWork, Parking
-from ui.shared import action, analyst, one_page, render, workspace
+from ui.shared import action, analyst, one_page, recorded, render, workspace
 
 _PERIODS = {"8 hours": 8, "12 hours": 12, "24 hours": 24, "7 days": 168, "30 days": 720}
 
@@ -25,7 +25,11 @@ def _handover(work: OwnWork) -> None:
     render("section", title="To hand over")
     st.code(work.summary, language=None, wrap_lines=True)
     st.download_button(
-        "Download", work.summary, "handover.txt", icon=":material/download:", on_click="ignore"
+        "Download",
+        recorded("handover", work.summary),
+        "handover.txt",
+        icon=":material/download:",
+        on_click="ignore",
     )
 
 

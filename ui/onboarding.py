@@ -7,7 +7,7 @@ import streamlit as st
 from triage import Upload
 from triage.domain.wording import counted, dollars
 from triage.simulation.report import MINUTES_A_CASE, describe_onboarding, onboarding_page
-from ui.shared import analyst, escaped, may, render, workspace
+from ui.shared import analyst, escaped, may, recorded, render, workspace
 
 if TYPE_CHECKING:
     from triage.simulation.onboarding import Onboarded
@@ -69,7 +69,7 @@ def _show(done: "Onboarded", minutes: float) -> None:
     with st.container(horizontal=True):
         st.download_button(
             "Download the report",
-            onboarding_page(done, task, minutes),
+            recorded("onboarding report", onboarding_page(done, task, minutes)),
             "onboarding.html",
             "text/html",
             on_click="ignore",

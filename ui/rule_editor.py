@@ -10,7 +10,7 @@ from triage.domain.rule_wording import with_verdict
 from triage.domain.wording import counted, dollars
 from triage.rules.editing import edited
 from triage.rules.files import read_expiry
-from ui.shared import analyst, escaped, render, workspace
+from ui.shared import analyst, escaped, may, render, workspace
 
 if TYPE_CHECKING:
     from triage.committee.runner import Work
@@ -109,13 +109,17 @@ def _test_and_save(rule: Rule) -> None:
             "It may dismiss labelled attacks. To insist, say why", key=f"override {rule.meaning}"
         )
     with st.container(horizontal=True):
-        blocked = bool(trial.dismissed_attacks and not rule.override)
+        blocked = bool(trial.dismissed_attacks and not rule.override) or not may("lead")
         if st.button("Activate", key=f"activate {_shown(trial)}", type="primary", disabled=blocked):
             _save(rule)
         in_force = rule.id and workspace().rules.get(rule.id).state == "active"
         if not in_force and st.button("Save as a draft"):
             _save(replace(rule, state="draft", override=None))
-        st.caption("After a change, the first click only tests it.")
+        st.caption(
+            "After a change, the first click only tests it."
+            if may("lead")
+            else "A lead activates rules."
+        )
 
 
 def _shown(trial: Trial) -> int:

@@ -6,7 +6,7 @@ from triage import Rule
 from ui.feedback import feedback
 from ui.lists import lists
 from ui.rule_editor import edit_rule, retire_rule
-from ui.shared import one_page, render, tabs, workspace
+from ui.shared import may, one_page, render, tabs, workspace
 
 _STANDINGS = ("active", "draft", "expired", "retired")
 
@@ -21,7 +21,9 @@ def rules() -> None:
 def _rule_book() -> None:
     everything = workspace().rules.list()
     with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button("New rule", type="primary", icon=":material/add:"):
+        if st.button(
+            "New rule", type="primary", icon=":material/add:", disabled=not may("analyst")
+        ):
             edit_rule(Rule(""))
         words = st.text_input(
             "Search rules", placeholder="Search", label_visibility="collapsed", width=260
@@ -66,7 +68,8 @@ def _rule_book() -> None:
                 edit_rule(stored)
             if st.button("History", key=f"history {key}"):
                 _history(rule.id)
-            if rule.state != "retired" and st.button("Retire", key=f"retire {key}"):
+            may_retire = may("lead" if rule.state == "active" else "analyst")
+            if rule.state != "retired" and may_retire and st.button("Retire", key=f"retire {key}"):
                 retire_rule(stored)
 
 

@@ -372,5 +372,3 @@ class StateRow(_Row, table=True):
     queue_swept: str | None
     queue_swept_at: float | None
     learn_again_at: float | None
-    webhook_cursor: int | None = Field(sa_type=BIG)
-    webhook_problem: str | None

@@ -18,20 +18,20 @@ def upgrade() -> None:
         sa.Column("always_ask", sa.Boolean(), nullable=False, server_default=sa.false()),
     )
     op.add_column("rule_tests", sa.Column("label_pk", BIG, nullable=False, server_default="0"))
-    _create(
+    create_table(
         "list_versions",
         {"name": TEXT, "version": WHOLE},
         {"fingerprint": TEXT, "entries": WHOLE, "file": TEXT, "author": TEXT, "override?": TEXT}
         | {"written_at": TIME, "columns": sa.JSON(), "rows": sa.JSON()},
     )
-    _create("repeated_labels", {"label_pk": BIG, "origin": WHOLE}, {})
-    _create("repeated_rules", {"rule_id": WHOLE, "version": WHOLE, "origin": WHOLE}, {})
+    create_table("repeated_labels", {"label_pk": BIG, "origin": WHOLE}, {})
+    create_table("repeated_rules", {"rule_id": WHOLE, "version": WHOLE, "origin": WHOLE}, {})
     for name in ("source", "verdict", "panel"):
         op.add_column("draws", sa.Column(name, TEXT))
     op.add_column("draws", sa.Column("weight", sa.Float()))
     op.add_column("state", sa.Column("draws_due", sa.Boolean()))
     op.add_column("state", sa.Column("drawn_through", BIG))
-    _create("shown_verdicts", {"case_pk": BIG, "person": TEXT}, {})
+    create_table("shown_verdicts", {"case_pk": BIG, "person": TEXT}, {})
     op.create_table(
         "replays",
         sa.Column("pk", BIG, primary_key=True),
@@ -54,7 +54,7 @@ def upgrade() -> None:
         op.bulk_insert(changes, [{"sort": "trust", "subjects": []}])
 
 
-def _create(name: str, key: dict[str, Any], others: dict[str, Any]) -> None:
+def create_table(name: str, key: dict[str, Any], others: dict[str, Any]) -> None:
     """A name that ends in `?` may be null."""
     op.create_table(
         name,
