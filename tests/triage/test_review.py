@@ -221,7 +221,8 @@ def test_what_a_server_puts_off_comes_out_the_same(tmp_path):
         workspace.recall()
         label_all(workspace, cases[:5], "benign")
         workspace.recall()
-        dismissed = workspace.totals().by_source["precedent"]
+        # With the spot checks, of which the size of a batch decides how many are drawn.
+        dismissed = sum(d.decided_by == "precedent" for d in workspace.decisions())
         workspace.label("c9", "malicious", learn=False)
         workspace.recall()
         outcomes.append((dismissed, [(d.verdict, d.decided_by) for d in workspace.decisions()]))
