@@ -32,9 +32,7 @@ def _strip() -> None:
         since = review.decided_since(done) if (done := state.get("labelled")) else 0
         run = report_on(workspace(), shared.runner) if shared.runner.busy else None
         # A run that is going has taken over from the one that failed.
-        problems = (
-            run.failures if run else health.problems and review.still_failing(health.problems)
-        )
+        problems = run.failures if run else health.problems
         crash = shared.runner.problem if health.by_status["pending"] and not run else None
         own = [shared.live.problem, shared.learner.problem, crash]
         notice = workspace().config_notice

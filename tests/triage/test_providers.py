@@ -1,6 +1,5 @@
 """Providers' habits, addresses and proxies, all played on loopback."""
 
-import asyncio
 import json
 import ssl
 import subprocess
@@ -8,13 +7,11 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import aiohttp
 import pytest
 
 from support import Raw, Server, answer, completion, distinct, free_port, triage, write_lines
 from triage.admin.doctor import examine
 from triage.committee.network import proxy_for
-from triage.service import webhook
 
 
 @pytest.fixture(autouse=True)
@@ -254,12 +251,7 @@ def test_one_proxy_rule_for_models_agents_and_the_webhook(
         workspace.add(distinct(1))
         # A process of its own, as litellm remembers the variables.
         triage(workspace.folder, "run")
-
-        async def deliver():
-            async with aiohttp.ClientSession() as session:
-                return await webhook.deliver(workspace, session)
-
-        assert asyncio.run(deliver())
+        triage(workspace.folder, "destinations", "test")
         proxy.shutdown()
     used, unused = (proxy, server) if remote else (server, proxy)
     assert {"completions", "chat", "agent", "hook"} <= {

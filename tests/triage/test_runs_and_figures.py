@@ -31,7 +31,7 @@ def test_a_new_member_who_is_down_takes_no_case_out_of_the_queue(
 
 def test_a_failure_is_shown_until_its_cause_has_gone(open_workspace, server):
     def failing(workspace):
-        return workspace.review.still_failing(workspace.health().problems)
+        return workspace.health().problems
 
     server.reply = lambda request: "I cannot say."
     workspace = open_workspace(server.member(runs=1))

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from triage.admin.destinations import destination_problems
 from triage.domain.config import Config
+from triage.pipeline.failures import lapsed_failures
 from triage.store import load_state
 from triage.store.decisions import census
 from triage.store.service_state import load_value
@@ -39,7 +40,8 @@ def check_health(connection: Connection, config: Config) -> Health:
     )
     today = call_counts.c.day == datetime.now(UTC).date().isoformat()
     calls = connection.scalar(select(call_counts.c.calls).where(today))
-    problems = (state.last_run or {}).get("problems", [])
+    lapsed = lapsed_failures(connection, config)
+    problems = [one for one in (state.last_run or {}).get("problems", []) if one not in lapsed]
     problems += destination_problems(connection, config).values()
     if config.base_rules:
         problems += load_value(connection, "base rules").get("problems", [])

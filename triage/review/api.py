@@ -9,7 +9,7 @@ from triage.domain.decision import Decision
 from triage.domain.errors import InputError
 from triage.domain.people import acting
 from triage.domain.related import kinds_of
-from triage.pipeline.failures import LatestVotes, lapsed_failures, latest_votes
+from triage.pipeline.failures import LatestVotes, latest_votes
 from triage.pipeline.learn import learn
 from triage.pipeline.pipeline import Pipeline
 from triage.review import acknowledgements, claiming, labelling, searching
@@ -95,12 +95,6 @@ class Review:
         with self._pipeline.reading() as connection:
             newest = [connection.scalar(select(func.max(t.c.pk))) or 0 for t in (labels, actions)]
             return load_state(connection).cursor, *newest
-
-    def still_failing(self, problems: Sequence[str]) -> list[str]:
-        """Those of the workspace's problems whose cause has not gone."""
-        with self._database.reading() as connection:
-            lapsed = lapsed_failures(connection, self._pipeline.config)
-        return [problem for problem in problems if problem not in lapsed]
 
     def latest_votes(self, since: datetime) -> LatestVotes:
         with self._database.reading() as connection:

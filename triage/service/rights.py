@@ -24,7 +24,7 @@ _ACTIONS: dict[Scope, str] = {
         review.next review.keep review.release review.members review.search review.decided_since
         audit destinations queue_item review.escalations review.escalated
         review.acknowledgements review.analysts review.every_match review.latest_votes
-        review.matches review.still_failing review.story review.version review.work_of
+        review.matches review.story review.version review.work_of
         rules.get rules.list rules.history rules.export rules.propose rules.all_fit_a_prompt
         lists.list lists.history lists.rows feedback.history
     """,
