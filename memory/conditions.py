@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from typing import Any
 
+lazy from lark import Lark, UnexpectedInput
+
 from memory.lists import NO_LISTS, Lists, address_of
 
 MAX_CHARS, MAX_DEPTH = 4000, 40
@@ -105,7 +107,6 @@ def quoted(text: str) -> str | None:
 
 @lru_cache(maxsize=1 << 13)
 def _tree(text: str) -> Any:
-    from lark import UnexpectedInput
 
     if len(text) > MAX_CHARS:
         raise ConditionError(f"it is over {MAX_CHARS} characters")
@@ -151,7 +152,6 @@ def _needles(node: Any) -> set[str]:
 
 @cache
 def _parser() -> Any:
-    from lark import Lark
 
     return Lark(_GRAMMAR, start="any_of", parser="lalr")
 

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.preprocessing import normalize
 
 from memory.scorers import Floats
 from memory.terms import incidence
@@ -132,7 +134,7 @@ def labelling_changed(
     adjusted = adjusted.reshape(-1, len(names)).min(axis=0)
     now, kind_of = blocks < BLOCKS, np.array(kinds)
     moved = []
-    for name, p in sorted(zip(names, adjusted, strict=True), key=lambda pair: pair[1]):
+    for name, p in sorted(zip(names, adjusted.tolist(), strict=True), key=lambda pair: pair[1]):
         sides = [verdicts[(kind_of == name) & side] > 0 for side in (~now, now)]
         if name and p <= max(5 * LEVEL, adjusted.min()) and all(map(len, sides)):
             moved.append(ShareChange(name, float(sides[0].mean()), float(sides[1].mean())))
@@ -144,9 +146,6 @@ def labelling_changed(
 
 def importance(checked: Sequence[Collection[str]], today: Sequence[Collection[str]]) -> Floats:
     """Weights, with a mean of 1, under which the checked cases resemble today's traffic."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import normalize
-
     matrix = normalize(incidence([*checked, *today])[0])
     is_today = np.arange(matrix.shape[0]) >= len(checked)
     balanced = np.where(is_today, len(checked) / len(today), 1)

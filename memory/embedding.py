@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from huggingface_hub import try_to_load_from_cache
+lazy from sentence_transformers import SentenceTransformer
+lazy from transformers.utils import logging
 
 _NEEDED_FILES = ("model.safetensors", "tokenizer.json")
 
 
 def load_pretrained(load: Callable[..., Any], name: str, **options: Any) -> Any:
     """Load from the local cache if possible: a cached model would otherwise still call the hub."""
-    from huggingface_hub import try_to_load_from_cache
-    from transformers.utils import logging
-
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     # From half a download, transformers would build a tokenizer that knows no word.
@@ -28,7 +28,6 @@ def load_pretrained(load: Callable[..., Any], name: str, **options: Any) -> Any:
 
 @cache
 def _model(name: str) -> Any:
-    from sentence_transformers import SentenceTransformer
 
     return load_pretrained(SentenceTransformer, name, device="cpu")
 

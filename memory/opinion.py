@@ -84,7 +84,8 @@ class Model:
     def covariance(self, rows: Rows) -> Floats:
         """How much the items at `rows` can still tell about each other."""
         known = self.features.kernel(rows, self._labelled, self._weights)
-        return self.features.kernel(rows, rows, self._weights) - known @ self._inverse @ known.T
+        prior = self.features.kernel(rows, rows, self._weights)
+        return np.asarray(prior - known @ self._inverse @ known.T)
 
     def opinions(self, max_error: float, max_missed: float) -> list[Opinion | None]:
         """None where it has nothing to add to votes that all agree."""
@@ -93,7 +94,7 @@ class Model:
         reliable = self._reliable(verdict, margin, max_error, max_missed)
         share = self.features.vote_share
         speaks = (share.max(axis=1) < 1) | (objects & (share.argmax(axis=1) != verdict))
-        found = map(Opinion, verdict.tolist(), objects.tolist(), reliable.tolist())
+        found = map(Opinion, verdict.tolist(), objects.tolist(), reliable.tolist(), strict=True)
         return [opinion if says else None for opinion, says in zip(found, speaks, strict=True)]
 
     def _spread(self, rows: Rows) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
+lazy from sklearn.linear_model import LogisticRegression
 
 Floats = NDArray[np.floating[Any]]
 NEIGHBOURS = 5
@@ -21,7 +22,7 @@ class Points:
     neighbours: Floats
     """The cosines of the nearest labelled cases, from episodic memory's own index."""
 
-    def take(self, rows: NDArray[np.intp]) -> "Points":
+    def take(self, rows: NDArray[np.intp]) -> Points:
         return Points(self.vectors[rows], [self.words[row] for row in rows], self.neighbours[rows])
 
 
@@ -36,7 +37,6 @@ class Known:
 
     @cached_property
     def logits(self) -> Callable[[Floats], Floats]:
-        from sklearn.linear_model import LogisticRegression
 
         if len(self.means) == 1:
             return lambda vectors: np.zeros((len(vectors), 1))
@@ -117,7 +117,7 @@ def _whitening(residuals: Floats) -> Floats:
     covariance = residuals.T.astype(float) @ residuals / len(residuals)
     # Shrunk halfway to a sphere: there are too few cases for so many dimensions.
     covariance += max(np.trace(covariance), 1e-3) / len(covariance) * np.eye(len(covariance))
-    return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance)).T, dtype=np.float32)
 
 
 def _words(known: Known) -> Score:

@@ -1,15 +1,13 @@
 """The Python API. The CLI, the console and the simulator all go through it."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 from sqlalchemy import Connection, select
 
@@ -36,41 +34,38 @@ from triage.store.decisions import all_decisions, changed_decisions, load_decisi
 from triage.store.service_state import load_value
 from triage.store.shown import note_escalations_shown
 from triage.store.tables import decisions
-
-# The rest is imported when used, so that a command that only lists things starts quickly.
-if TYPE_CHECKING:
-    from triage.admin.prune import Pruned
-    from triage.cases.dispositions import History
-    from triage.cases.intake import Added
-    from triage.cases.reading import Item
-    from triage.cases.records import Input
-    from triage.committee.runner import Work
-    from triage.domain.case import Case
-    from triage.evaluation.archive import Stored
-    from triage.evaluation.evaluate import Evaluation
-    from triage.insight.drift import Drift
-    from triage.insight.novelty import Novelty
-    from triage.insight.overview import Overview
-    from triage.insight.zones import Zone
-    from triage.pipeline.pipeline import Pipeline
-    from triage.pipeline.preview import Preview
-    from triage.pipeline.recorded_votes import Recorded
-    from triage.review.api import Review
-    from triage.review.explain import Explanation
-    from triage.review.prompt import CasePrompts
-    from triage.rules.api import Rules
-    from triage.rules.base_rules import BaseChange
-    from triage.rules.feedback import Feedback
-    from triage.rules.lists import Lists
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class RunResult:
-    work: Work
-    recorded: Recorded | None
-    totals: Totals
+lazy from triage.admin.backup import back_up
+lazy from triage.admin.prune import Pruned, prune
+lazy from triage.cases.dispositions import History
+lazy from triage.cases.intake import Added, add_cases, check_source
+lazy from triage.cases.reading import Hints, Item, Reader
+lazy from triage.cases.records import Input, name_of
+lazy from triage.committee.runner import Work
+lazy from triage.domain.case import Case
+lazy from triage.domain.rule import Rule
+lazy from triage.evaluation import archive
+lazy from triage.evaluation.archive import Stored
+lazy from triage.evaluation.comparison import compare
+lazy from triage.evaluation.evaluate import Evaluation, Options, estimate, evaluate
+lazy from triage.insight.drift import Drift, examine_drift
+lazy from triage.insight.drift_watch import watch_for_drift
+lazy from triage.insight.novelty import Novelty, score_cases
+lazy from triage.insight.overview import Overview, take_overview
+lazy from triage.insight.zones import Zone, map_zones
+lazy from triage.pipeline import vote
+lazy from triage.pipeline.learn import learn
+lazy from triage.pipeline.pipeline import Pipeline
+lazy from triage.pipeline.preview import Preview, preview
+lazy from triage.pipeline.questions import brief
+lazy from triage.review.api import Review
+lazy from triage.review.explain import Explanation, explain
+lazy from triage.review.prompt import CasePrompts, prompts_for
+lazy from triage.review.run_result import RunResult
+lazy from triage.rules.api import Rules
+lazy from triage.rules.base_rules import BaseChange, sync_base_rules
+lazy from triage.rules.feedback import Feedback
+lazy from triage.rules.importing_labels import apply_held
+lazy from triage.rules.lists import Lists
 
 
 class Workspace:
@@ -106,7 +101,6 @@ class Workspace:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        from triage.pipeline.pipeline import Pipeline
 
         return Pipeline(
             self.database,
@@ -119,25 +113,21 @@ class Workspace:
 
     @property
     def rules(self) -> Rules:
-        from triage.rules.api import Rules
 
         return Rules(self.pipeline)
 
     @property
     def feedback(self) -> Feedback:
-        from triage.rules.feedback import Feedback
 
         return Feedback(self.pipeline)
 
     @property
     def lists(self) -> Lists:
-        from triage.rules.lists import Lists
 
         return Lists(self.pipeline)
 
     @property
     def review(self) -> Review:
-        from triage.review.api import Review
 
         return Review(self.pipeline)
 
@@ -154,7 +144,6 @@ class Workspace:
         return reading_current(self.database, lambda: self.pipeline.finish_backlog())
 
     def _read(self, cases: Input) -> list[Case]:
-        from triage.cases.reading import Reader
 
         return [item.case for item in Reader(self.config).read_all(cases, same_ids=True)]
 
@@ -171,11 +160,6 @@ class Workspace:
         With `labels`, the dispositions that analysts gave them become one feedback import.
         `fields` gives the path of the id, title, time, severity or label.
         """
-        from triage.cases.dispositions import History
-        from triage.cases.intake import check_source
-        from triage.cases.reading import Hints, Reader
-        from triage.cases.records import name_of
-
         history = History()
         reader = Reader(self.config, check_source(source), labels, Hints(fields or {}, day_first))
         added = self.store(reader.read_to_store(*inputs), history)
@@ -185,9 +169,6 @@ class Workspace:
         return added
 
     def store(self, cases: Iterable[Item], history: History | None = None) -> Added:
-        from triage.cases.dispositions import History
-        from triage.cases.intake import add_cases
-        from triage.rules.importing_labels import apply_held
 
         self.pipeline.adopt_config()
         added = add_cases(
@@ -210,9 +191,6 @@ class Workspace:
         max_cost: float | None = None,
     ) -> RunResult:
         """Decide all that is open, with the committee or with recorded `votes`."""
-        from triage.committee.runner import Work
-        from triage.pipeline import vote
-
         if votes is not None and (embedded or revote or dry_run):
             raise InputError(
                 "--votes calls no model, so it goes without --embedded, --revote and --dry-run."
@@ -243,8 +221,6 @@ class Workspace:
         learn: bool = True,
     ) -> Decision:
         """Record a label and re-decide its recurrences. With `learn=False`, call `learn` later."""
-        from triage.domain.rule import Rule
-
         written = (
             Rule(rule, author=acting(analyst)).checked(self.config.task) if rule.strip() else None
         )
@@ -257,17 +233,12 @@ class Workspace:
 
     def learn(self) -> None:
         """Refit memory's opinion, and reorder the queue."""
-        from triage.insight.drift_watch import watch_for_drift
-        from triage.pipeline.learn import learn
-
         if not self.pipeline.hand_over():
             learn(self.pipeline)
             watch_for_drift(self.pipeline)
 
-    def preview(self, change: Callable[[], T]) -> Preview[T]:
+    def preview[T](self, change: Callable[[], T]) -> Preview[T]:
         """Make a change, such as a label, a rule or an import, see what moves, and roll it back."""
-        from triage.pipeline.preview import preview
-
         return preview(self.pipeline, change)
 
     def escalations(self, limit: int | None = None) -> list[Decision]:
@@ -297,14 +268,11 @@ class Workspace:
         raise InputError(f"{id} waits in no queue.")
 
     def show(self, id: str) -> Explanation:
-        from triage.review.explain import explain
 
         return explain(self.pipeline, id, self._background is None)
 
     def prompt(self, id: str) -> CasePrompts:
         """What each member would be sent, with what is hidden and masked. No model is called."""
-        from triage.review.prompt import prompts_for
-
         return prompts_for(self.pipeline, id)
 
     def decision(self, id: str) -> Decision:
@@ -338,8 +306,6 @@ class Workspace:
         self, *, dry_run: bool = False, override: str | None = None, author: str | None = None
     ) -> list[BaseChange]:
         """Take up the changes in the file that `base_rules` names, each after a trial."""
-        from triage.rules.base_rules import sync_base_rules
-
         if not (name := self.config.base_rules):
             raise InputError(f"{self.folder / FILE_NAME} names no file in `base_rules`.")
         path, override = self._home.folder / Path(name).expanduser(), (override or "").strip()
@@ -355,15 +321,12 @@ class Workspace:
                 logging.getLogger(__name__).warning("%s", problem)
 
     def overview(self) -> Overview:
-        from triage.insight.overview import take_overview
 
         with self._reading() as connection:
             return take_overview(connection, self.config)
 
     def brief(self, cases: Input) -> list[dict[str, Any]]:
         """For an agent of your own: each case with its rules and precedents. Nothing is stored."""
-        from triage.pipeline.questions import brief
-
         return brief(self.pipeline, self._read(cases))
 
     def trust(self) -> list[Trust]:
@@ -372,40 +335,29 @@ class Workspace:
 
     def novelty(self, cases: Input) -> Novelty:
         """Score cases against the labelled ones, and store nothing."""
-        from triage.insight.novelty import score_cases
-
         return score_cases(self.pipeline, self._read(cases))
 
     def drift(self, days: float | None = None) -> Drift:
         """Compare the last `days` with the time before. It may return decisions to provisional."""
-        from triage.insight.drift import examine_drift
-
         return examine_drift(self.pipeline, days)
 
     def zones(self, count: int | None = None) -> list[Zone]:
-        from triage.insight.zones import map_zones
 
         return map_zones(self.pipeline, count)
 
     def evaluate(self, cases: Input | None = None, **options: Any) -> Evaluation:
         """Measure the committee's consistency. `evaluation.evaluate.Options` has the options."""
-        from triage.evaluation.evaluate import Options, evaluate
-
         return evaluate(self.pipeline, cases, Options(**options))
 
     def estimate_evaluation(self, cases: Input | None = None, **options: Any) -> Work:
-        from triage.evaluation.evaluate import Options, estimate
 
         return estimate(self.pipeline, cases, Options(**options))
 
     def evaluations(self) -> list[Stored]:
-        from triage.evaluation import archive
 
         return archive.list_stored(self.database)
 
     def compare_evaluations(self, before: str | int, after: str | int) -> dict[str, Any]:
-        from triage.evaluation import archive
-        from triage.evaluation.comparison import compare
 
         return compare(*(archive.load_outcomes(self.database, str(e)) for e in (before, after)))
 
@@ -422,14 +374,10 @@ class Workspace:
 
     def backup(self, to: str | Path) -> int:
         """`triage.admin.backup.restore` reads it. Returns the number of cases."""
-        from triage.admin.backup import back_up
-
         return back_up(self.database, self.folder, self.config, Path(to), self._progress)
 
     def prune(self, days: float, *, waiting: bool = False, dry_run: bool = False) -> Pruned:
         """Delete the unlabelled cases that are older than this, and wait for nobody."""
-        from triage.admin.prune import prune
-
         before = datetime.now(UTC) - timedelta(days=days)
         self.pipeline.finish_backlog()
         if not dry_run:

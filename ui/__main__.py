@@ -19,6 +19,7 @@ from triage.service.sessions import SESSION_HEADER
 from ui import shared
 from ui.app import draw
 from ui.gate import Gate
+lazy from ui.oidc import SignIn
 
 _OPTIONS = {
     "server.headless": True,
@@ -56,8 +57,6 @@ def main(folder: str, host: str, port: str) -> None:
     load_config_options(options)
     app: ASGIApp = st.App(draw)
     if config.oidc:
-        from ui.oidc import SignIn
-
         app = SignIn(app, config.oidc, url, console.sessions)
     app = Gate(app, config, url)
     console.warm_up()

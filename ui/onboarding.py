@@ -1,16 +1,12 @@
 """Starting from a labelled history."""
 
-from typing import TYPE_CHECKING
-
 import streamlit as st
 
 from triage import Upload
 from triage.domain.wording import counted, dollars
 from triage.simulation.report import MINUTES_A_CASE, describe_onboarding, onboarding_page
 from ui.shared import analyst, escaped, may, recorded, render, workspace
-
-if TYPE_CHECKING:
-    from triage.simulation.onboarding import Onboarded
+lazy from triage.simulation.onboarding import Onboarded, onboard
 
 
 def onboarding() -> None:
@@ -40,10 +36,7 @@ def onboarding() -> None:
         _show(found[1], minutes)
 
 
-def _onboard(
-    files: list[Upload], truth: Upload | None, sample: bool, approved: bool
-) -> "Onboarded":
-    from triage.simulation.onboarding import onboard
+def _onboard(files: list[Upload], truth: Upload | None, sample: bool, approved: bool) -> Onboarded:
 
     bar = st.progress(0, "Replaying. Keep this tab open.")
 
@@ -63,7 +56,7 @@ def _onboard(
     return done
 
 
-def _show(done: "Onboarded", minutes: float) -> None:
+def _show(done: Onboarded, minutes: float) -> None:
     task = workspace().config.task
     render("onboarded", lines=describe_onboarding(done, task), trust=done.trust)
     with st.container(horizontal=True):

@@ -1,7 +1,6 @@
 """The dialogs in which a rule is written, tested, saved and retired."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import streamlit as st
 
@@ -11,9 +10,7 @@ from triage.domain.wording import counted, dollars
 from triage.rules.editing import edited
 from triage.rules.files import read_expiry
 from ui.shared import analyst, escaped, may, render, workspace
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
+lazy from triage.committee.runner import Work
 
 _NO_VERDICT, _ALWAYS_ASK = "No verdict", "Always ask a person"
 
@@ -83,7 +80,7 @@ def _test_and_save(rule: Rule) -> None:
     estimates: list[Work] = []
     state = st.session_state
 
-    def approve(work: "Work") -> bool:
+    def approve(work: Work) -> bool:
         estimates.append(work)
         return bool(state.get(f"vote {rule.meaning}"))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 from urllib.parse import quote, unquote
 
 import orjson
@@ -25,8 +25,6 @@ from triage.service.live import Live
 from triage.service.rights import require, scope_for
 from triage.service.sessions import Sessions
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _PAGE = 15
 NAME_COOKIE = "grayzone_analyst"
 IDENTITY = "identity"
@@ -159,7 +157,7 @@ def escaped(text: str) -> str:
     return re.sub(r"([^\w\s]|_)", r"\\\1", text)
 
 
-def action(function: Callable[P, str | None]) -> Callable[P, None]:
+def action[**P](function: Callable[P, str | None]) -> Callable[P, None]:
     """A button's callback. What it says, or why it failed, is kept for the page that follows."""
 
     @wraps(function)
@@ -183,7 +181,7 @@ def tabs(name: str, views: dict[str, Callable[[], None]]) -> None:
                 view()
 
 
-def one_page(items: Sequence[T], name: str) -> Sequence[T]:
+def one_page[T](items: Sequence[T], name: str) -> Sequence[T]:
     """Those on the page that is chosen, if there are too many for one."""
     if (pages := -(-len(items) // _PAGE)) < 2:
         return items

@@ -11,7 +11,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       # List Grayzone there by the address of your copy. `triage` on PyPI is another project.
       - run: pip install -r requirements.txt
       - run: >-

@@ -53,7 +53,7 @@ def attempt(workspace, action, member, arguments):
                 list(result)
     except AccessDenied:
         return False
-    except (InputError, TypeError, AttributeError):
+    except InputError, TypeError, AttributeError:
         pass
     return True
 

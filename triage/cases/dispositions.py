@@ -26,7 +26,7 @@ class Disposition:
     """It has a verdict that no analyst stands behind, such as that of a reopened alert."""
     analyst: str = ""
     updated: float | None = None
-    covers: dict[str, "Disposition"] = field(default_factory=dict)
+    covers: dict[str, Disposition] = field(default_factory=dict)
     """An incident's alerts by id, each with what it says of itself inside the incident."""
     follows: str = ""
     """The id of the incident that an alert was judged in."""

@@ -62,7 +62,7 @@ class Packed(NamedTuple):
     revises: bool
     taken: Taken
 
-    def unpacked(self) -> "Incoming":
+    def unpacked(self) -> Incoming:
         heading = (self.id, self.source, self.title, self.time)
         content, aside = orjson.loads(self.content), [*map(tuple, orjson.loads(self.set_aside))]
         case = Case(*heading, content, self.content_hash, severity=self.severity, set_aside=aside)

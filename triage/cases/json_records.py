@@ -116,6 +116,6 @@ def record_of(place: str, value: Any, alone: bool = False) -> Record | Rejection
                 json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
             )
             orjson.dumps(value)
-        except (TypeError, ValueError, RecursionError):
+        except TypeError, ValueError, RecursionError:
             return Rejection(place, "not JSON values, or nested too deeply")
     return Record(place, value, alone)

@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from itertools import chain, islice
 from typing import Any
 
+lazy import loky  # type: ignore[import-untyped]
+
 from triage.cases.case_maker import CaseMaker, Setup
 from triage.cases.items import Incoming, Item
 from triage.cases.record import Piece
@@ -32,8 +34,6 @@ def make_cases(
     The `first` pieces are read here while the other processes start.
     """
     # Unlike the standard library's pool, loky neither forks nor runs the user's script again.
-    import loky  # type: ignore[import-untyped]
-
     workers = min(loky.cpu_count(), _MAX_WORKERS)
     if workers == 1 or multiprocessing.current_process().daemon:
         yield from here.items(chain(first, chain.from_iterable(chunks)))

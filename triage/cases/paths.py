@@ -20,7 +20,7 @@ def decoded(text: str) -> Any:
             value = orjson.loads(text)
             # Of a repeated key only the last would be kept, and an attacker may count on that.
             return value if orjson.dumps(value).count(b":") >= text.count(":") else text
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        except orjson.JSONDecodeError, orjson.JSONEncodeError:
             pass
     return text
 

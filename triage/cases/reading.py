@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from triage.cases.case_maker import CaseMaker, Setup
 from triage.cases.items import PARTS, Hints, Incoming, Item, Packed, Skipped, id_apart
@@ -26,8 +26,6 @@ _SURVEYED = 200
 _CHUNK, _CHUNK_CHARS = 500, 1 << 20
 # Other processes take as long to start as this many chunks take to read.
 _CHUNKS_READ_HERE = 20
-
-T = TypeVar("T")
 
 
 class Reader:
@@ -77,8 +75,8 @@ class Reader:
     def _rereader(self) -> Rereader:
         return Rereader(self._setup.task, self._setup.own_sources)
 
-    def _each(
-        self, inputs: Iterable[Input], read: Callable[["_File"], Iterator[T]]
+    def _each[T](
+        self, inputs: Iterable[Input], read: Callable[[_File], Iterator[T]]
     ) -> Iterator[T | Rejection]:
         found = [part for given in inputs for part in files_in(given)]
         for given in found:

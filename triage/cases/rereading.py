@@ -23,7 +23,7 @@ class Fingerprint(NamedTuple):
     digest: str
     is_open: bool
 
-    def repeats(self, stored: "Fingerprint") -> bool:
+    def repeats(self, stored: Fingerprint) -> bool:
         """Closing an alert does not change it. Opening may, as the status could be a port's."""
         return self.digest == stored.digest and stored.is_open >= self.is_open
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import BinaryIO
 
+lazy from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
 from triage.cases.paths import EMPTY_CELL
 from triage.cases.record import HEAD_LINES, MAX_DOCUMENT_CHARS, MAX_RECORD_CHARS, Record, Rejection
 from triage.domain.errors import InputError
@@ -70,8 +72,6 @@ def _split(name: str, lines: Iterable[str], delimiter: str) -> _Rows:
 
 def read_workbook(path: str, file: BinaryIO) -> Iterator[Record | Rejection]:
     """Each visible sheet, read as the table that saving it as CSV would give."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_DOCUMENT_CHARS:

@@ -56,7 +56,7 @@ def read_time(
         return time.astimezone(UTC) if time and time.year > 1 else None
     except AmbiguousDate:
         raise
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

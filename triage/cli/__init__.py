@@ -1,4 +1,4 @@
-"""The `triage` command. Heavy imports wait inside the commands, to keep start-up fast."""
+"""The `triage` command. Heavy imports are lazy, to keep start-up fast."""
 
 import atexit
 import gc

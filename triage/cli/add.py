@@ -1,16 +1,14 @@
 """`add`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from triage.cli.options import DayFirst, Fields, Labels, Source, pairs
 from triage.cli.output import AsJson, given, opened, say, say_problems, show, show_json
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.cases.intake import Added
+lazy from triage.cases.intake import Added
 
 commands = typer.Typer()
 
@@ -49,18 +47,18 @@ def add(
     raise typer.Exit(exit_status(added))
 
 
-def exit_status(added: "Added") -> int:
+def exit_status(added: Added) -> int:
     return 0 if not added.rejected else 1 if added.added or added.duplicates else 2
 
 
-def describe_added(added: "Added") -> str:
+def describe_added(added: Added) -> str:
     known = counted(added.duplicates, "duplicate")
     unused = f"{added.skipped:,} skipped, {added.rejected:,} rejected"
     labels = f" and {counted(added.labels, 'label')}" if added.labels else ""
     return f"Added {counted(added.added, 'case')}{labels} ({known}, {unused})."
 
 
-def say_fields(added: "Added") -> None:
+def say_fields(added: Added) -> None:
     """Which field was taken for each part, and what was not found or not understood."""
     total, taken, missing = added.added + added.duplicates, [], []
     for part, counts in added.fields.items():
@@ -83,7 +81,7 @@ def say_fields(added: "Added") -> None:
     )
 
 
-def say_unused(added: "Added") -> None:
+def say_unused(added: Added) -> None:
     say_problems(added.rejections, added.rejected)
     say_problems(
         [

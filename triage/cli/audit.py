@@ -8,6 +8,7 @@ import typer
 
 from triage.cli.output import opened
 from triage.domain.errors import InputError
+lazy from triage.admin.audit import as_line
 
 commands = typer.Typer()
 
@@ -22,8 +23,6 @@ def audit(
     action: Annotated[str | None, typer.Option(help="Such as label, rule or download.")] = None,
 ) -> None:
     """Print who did what and when, oldest first, as JSON Lines."""
-    from triage.admin.audit import as_line
-
     start = _time(since) if since else None
     with opened(context) as workspace:
         sys.stdout.writelines(map(as_line, workspace.audit(start, who, action)))

@@ -6,6 +6,7 @@ import typer
 
 from triage.cli.output import opened, progress_shown, show
 from triage.domain.wording import counted
+lazy from triage.admin import backup as backups
 
 commands = typer.Typer()
 
@@ -21,8 +22,6 @@ def backup(context: typer.Context, file: Path) -> None:
 @commands.command()
 def restore(context: typer.Context, file: Path) -> None:
     """Fill a new workspace from a backup, on SQLite or PostgreSQL."""
-    from triage.admin.backup import restore
-
     with progress_shown() as progress:
-        count = restore(file, context.obj, progress)
+        count = backups.restore(file, context.obj, progress)
     show(f"Restored {counted(count, 'case')}.")

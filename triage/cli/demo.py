@@ -9,6 +9,9 @@ from triage.cli.options import CONSOLE_PORT, LOOPBACK, Port
 from triage.cli.output import opened, say, show
 from triage.cli.run import describe_totals
 from triage.cli.ui import serve_console
+lazy from triage.demo import prepare_folder, run_demo
+lazy from triage.domain.member_config import EMBEDDED_NOTICE
+lazy from triage.service.listening import listen
 
 commands = typer.Typer()
 
@@ -23,10 +26,6 @@ def demo(
     port: Port = CONSOLE_PORT,
 ) -> None:
     """Run the whole loop on sample cases, with small built-in models."""
-    from triage.demo import prepare_folder, run_demo
-    from triage.domain.member_config import EMBEDDED_NOTICE
-    from triage.service.listening import listen
-
     if ui:
         # Voting takes minutes, too long to find only then that the port is taken.
         listen(LOOPBACK, port).close()

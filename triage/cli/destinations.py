@@ -1,16 +1,20 @@
 """`destinations`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table
 from triage.domain.errors import InputError, TriageError
-
-if TYPE_CHECKING:
-    from triage.domain.destination_config import Destination
-    from triage.workspace import Workspace
+lazy from triage.domain.destination_config import Destination
+lazy from triage.service.delivery.dispatcher import (
+    opened_sender,
+    print_owed,
+    problem_with,
+    send_owed,
+)
+lazy from triage.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -36,8 +40,6 @@ def list_destinations(context: typer.Context, as_json: AsJson = False) -> None:
 @destinations.command()
 def test(context: typer.Context, name: Which = None) -> None:
     """Send a test message, or an empty batch. For write-back, only read."""
-    from triage.service.delivery.dispatcher import opened_sender, problem_with
-
     failed = False
     with opened(context) as workspace:
         for own in _chosen(workspace, name):
@@ -60,8 +62,6 @@ def send(
     ] = False,
 ) -> None:
     """Send what is owed, once. `serve` does it all the time."""
-    from triage.service.delivery.dispatcher import print_owed, send_owed
-
     problems = []
     with opened(context) as workspace:
         chosen = _chosen(workspace, name)
@@ -79,7 +79,7 @@ def _print(request: dict[str, Any]) -> None:
     print(json.dumps(request))
 
 
-def _chosen(workspace: "Workspace", name: str | None) -> list["Destination"]:
+def _chosen(workspace: Workspace, name: str | None) -> list[Destination]:
     known = workspace.config.destinations
     if found := [own for own in known if name in (None, own.name)]:
         return found

@@ -1,15 +1,12 @@
 """`drift`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from triage.cli.output import AsJson, opened, show, show_json, show_table, some
-from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.insight.drift import Drift
-from triage.domain.wording import percent
+from triage.domain.wording import counted, percent
+lazy from triage.insight.drift import Drift
 
 commands = typer.Typer()
 
@@ -28,7 +25,7 @@ def drift(
     (show_json if as_json else _print_drift)(found)
 
 
-def _print_drift(found: "Drift") -> None:
+def _print_drift(found: Drift) -> None:
     if not found.recent or not found.reference:
         return show(found.note)
     for name, window in (("Recent", found.recent), ("Reference", found.reference)):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -21,10 +21,16 @@ from triage.cli.output import (
 from triage.cli.run import describe_estimate, describe_totals, report_votes, warn_of_embedded
 from triage.domain.errors import InputError
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.evaluation.evaluate import Evaluation
-    from triage.workspace import Workspace
+lazy from triage.committee.secret_scanner import scanner
+lazy from triage.evaluation import ci_reports
+lazy from triage.evaluation.baseline import baseline_file, by_case
+lazy from triage.evaluation.evaluate import Evaluation
+lazy from triage.evaluation.gates import Gates
+lazy from triage.evaluation.log_sheet import SOURCE
+lazy from triage.evaluation.report import render_report
+lazy from triage.evaluation.results import case_results, check_queueable, logged_cases, logged_votes
+lazy from triage.evaluation.tables import tables
+lazy from triage.workspace import Workspace
 
 commands = typer.Typer()
 commands.add_typer(stored, name="evals")
@@ -110,15 +116,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure how often the committee disagrees with itself, and on which cases."""
-    from triage.committee.secret_scanner import scanner
-
     # Its rules load on another core while the rest is imported.
     Thread(target=scanner).start()
-    from triage.evaluation import ci_reports
-    from triage.evaluation.baseline import baseline_file, by_case
-    from triage.evaluation.gates import Gates
-    from triage.evaluation.report import render_report
-    from triage.evaluation.results import case_results
 
     if no_regression and against is None:
         raise InputError("--no-regression needs --against.")
@@ -180,9 +179,7 @@ def evaluate(
     raise typer.Exit(0 if summary["complete"] and not missed else 1)
 
 
-def _queue(workspace: "Workspace", result: "Evaluation", file: Path | None) -> None:
-    from triage.evaluation.log_sheet import SOURCE
-    from triage.evaluation.results import check_queueable, logged_cases, logged_votes
+def _queue(workspace: Workspace, result: Evaluation, file: Path | None) -> None:
 
     check_queueable(result, workspace.config.task)
     # Under a source of their own, as a log's ids may be other cases' too.
@@ -194,7 +191,6 @@ def _queue(workspace: "Workspace", result: "Evaluation", file: Path | None) -> N
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from triage.evaluation.tables import tables
 
     size = f"{counted(summary['cases'], 'case')}, {summary['votes']:,} votes"
     show(f"Evaluation {summary['number']}: {size}.")

@@ -1,18 +1,15 @@
 """`evals`."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table, some
-
-if TYPE_CHECKING:
-    from triage.evaluation.table import Table
+lazy from triage.evaluation.table import Table
+lazy from triage.evaluation.tables import comparison_table, figure
 
 stored = typer.Typer(no_args_is_help=True, help="List and compare stored evaluations.")
 
 
-def print_tables(found: "list[Table]") -> None:
+def print_tables(found: list[Table]) -> None:
     for table in found:
         show(f"\n{table.title}", style="bold")
         if table.note:
@@ -29,8 +26,6 @@ def print_ids(title: str, ids: list[str]) -> None:
 @stored.command("list")
 def list_evaluations(context: typer.Context, as_json: AsJson = False) -> None:
     """List the stored evaluations."""
-    from triage.evaluation.tables import figure
-
     with opened(context) as workspace:
         found = workspace.evaluations()
     if as_json:
@@ -57,8 +52,6 @@ def list_evaluations(context: typer.Context, as_json: AsJson = False) -> None:
 @stored.command()
 def compare(context: typer.Context, before: str, after: str, as_json: AsJson = False) -> None:
     """Compare two evaluations, given by number or name, case by case."""
-    from triage.evaluation.tables import comparison_table
-
     with opened(context) as workspace:
         found = workspace.compare_evaluations(before, after)
     if as_json:

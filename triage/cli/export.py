@@ -2,16 +2,16 @@
 
 import io
 import sys
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from triage.cli.output import opened, say
 from triage.domain.errors import InputError
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.domain.decision import Decision
+lazy from triage.domain.decision import Decision
+lazy from triage.review.export import write_decisions, write_lines
+lazy from triage.review.regression_set import regression_set
 
 commands = typer.Typer()
 
@@ -32,8 +32,6 @@ def export(
     ] = False,
 ) -> None:
     """Print every decision, those that changed since a cursor, or a regression set."""
-    from triage.review.export import write_decisions
-
     if format == "regression" and (since is not None or rationales):
         raise InputError("A regression set is whole, and takes neither --since nor --rationales.")
     if every_label and format != "regression":
@@ -41,7 +39,7 @@ def export(
 
     cursor = since or 0
 
-    def noted(decision: "Decision") -> "Decision":
+    def noted(decision: Decision) -> Decision:
         nonlocal cursor
         cursor = max(cursor, decision.cursor)
         return decision
@@ -58,8 +56,6 @@ def export(
 
 
 def _write_regression_set(context: typer.Context, every_label: bool) -> None:
-    from triage.review.export import write_lines
-    from triage.review.regression_set import regression_set
 
     with opened(context) as workspace:
         workspace.pipeline.finish_backlog()

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,9 +20,7 @@ from triage.cli.output import (
 )
 from triage.cli.rule_output import approval, show_saved
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.rules.imported import Imported
+lazy from triage.rules.imported import Imported
 
 commands = typer.Typer()
 feedback = typer.Typer(no_args_is_help=True, help="Import analysts' feedback, or undo an import.")
@@ -88,7 +86,7 @@ def import_feedback(
     raise typer.Exit(0 if not done.rejections else 1 if done.number else 2)
 
 
-def _show_import(done: "Imported", dry_run: bool) -> None:
+def _show_import(done: Imported, dry_run: bool) -> None:
     taken = ", ".join(f"the {role} from {heading!r}" for role, heading in done.columns.items())
     say(f"Took {taken}. --column ROLE=HEADING names another, and --column ROLE= none.")
     if dry_run:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.output import show
+lazy from triage.domain.config import FILE_NAME, workspace_folder, write_config
 
 commands = typer.Typer()
 
@@ -24,8 +25,6 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented triage.toml, or add members to it."""
-    from triage.domain.config import FILE_NAME, workspace_folder, write_config
-
     path = workspace_folder(context.obj) / FILE_NAME
     write_config(path, task, model or [], base_url)
     show(f"Wrote {path}.")

@@ -1,7 +1,7 @@
 """`lists`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,9 +17,7 @@ from triage.cli.output import (
     show_table,
     some,
 )
-
-if TYPE_CHECKING:
-    from triage.rules.lists import ListRecord
+lazy from triage.rules.lists import ListRecord
 
 commands = typer.Typer()
 lists = typer.Typer(no_args_is_help=True, help="Named lists and tables, such as scanners and VIPs.")
@@ -57,7 +55,7 @@ def import_list(
     show_moves(done.moves)
 
 
-def _show_versions(found: "list[ListRecord]", as_json: bool) -> None:
+def _show_versions(found: list[ListRecord], as_json: bool) -> None:
     if as_json:
         return show_json(found)
     if not found:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -21,9 +21,11 @@ from triage.cli.output import AsJson, given, opened, say, show, show_json, some
 from triage.cli.run import describe_estimate
 from triage.cli.trust import show_trust
 from triage.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
+lazy from triage.cases.intake import check_source
+lazy from triage.cases.items import Hints
+lazy from triage.committee.runner import Work
+lazy from triage.simulation import onboarding
+lazy from triage.simulation.report import describe_onboarding, onboarding_figures, onboarding_page
 
 commands = typer.Typer()
 
@@ -55,12 +57,8 @@ def onboard(
     as_json: AsJson = False,
 ) -> None:
     """Store a labelled history, replay it, and earn trust from it."""
-    from triage.cases.intake import check_source
-    from triage.cases.items import Hints
-    from triage.simulation import onboarding
-    from triage.simulation.report import describe_onboarding, onboarding_figures, onboarding_page
 
-    def approve(work: "Work") -> bool:
+    def approve(work: Work) -> bool:
         say(f"The committee earns its trust on a sample. {describe_estimate(work)}")
         return yes or (sys.stdin.isatty() and typer.confirm("Go ahead?", err=True))
 

@@ -7,18 +7,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+lazy from shutil import copyfileobj
+lazy from tempfile import TemporaryFile
 
 import typer
+lazy import orjson
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+lazy from rich.table import Table
 
 from triage.domain.wording import inert
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-    from triage.cases.records import Input
-    from triage.domain.decision import Move
-    from triage.workspace import Workspace
+lazy from triage.cases.records import Input, Upload
+lazy from triage.domain.decision import Move, grouped
+lazy from triage.workspace import Workspace
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -28,8 +30,7 @@ _PIPE_WIDTH = 200
 
 
 @cache
-def _console(stderr: bool) -> "Console":
-    from rich.console import Console
+def _console(stderr: bool) -> Console:
 
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
@@ -46,7 +47,6 @@ def show(result: object = "", style: str | None = None) -> None:
 
 
 def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
-    from rich.table import Table
 
     table = Table(box=None, pad_edge=False, show_header=headings is not None)
     rows = list(rows)
@@ -58,7 +58,6 @@ def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]])
 
 
 def json_bytes(value: Any) -> bytes:
-    import orjson
 
     return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
@@ -83,22 +82,17 @@ def some(ids: Sequence[object]) -> str:
     )
 
 
-def show_moves(moves: "Sequence[Move]") -> None:
-    from triage.domain.decision import grouped
+def show_moves(moves: Sequence[Move]) -> None:
 
     if moves:
         rows = ((line, len(ids), some(ids)) for line, ids in grouped(moves).items())
         show_table(["Move", "Cases", "Ids"], rows)
 
 
-def given(path: Path) -> "Input":
+def given(path: Path) -> Input:
     """A file named on the command line, where `-` is stdin."""
     if str(path) != "-":
         return path
-    from shutil import copyfileobj
-    from tempfile import TemporaryFile
-
-    from triage.cases.records import Upload
 
     copy = TemporaryFile()  # noqa: SIM115
     copyfileobj(sys.stdin.buffer, copy)
@@ -119,8 +113,6 @@ class _ProgressDisplay:
                 say(f"{step}: {done:,}" + (f" of {total:,}" if total else ""))
             return
         if self._bar is None:
-            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
             columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
             self._bar = Progress(
                 *columns, console=_console(True), transient=True, redirect_stdout=False
@@ -148,10 +140,8 @@ class _Said(logging.Handler):
 
 
 @contextmanager
-def opened(context: typer.Context) -> Iterator["Workspace"]:
+def opened(context: typer.Context) -> Iterator[Workspace]:
     """The workspace, with progress on show. Print results after the block."""
-    from triage.workspace import Workspace
-
     for logger in map(logging.getLogger, ("triage.committee.network", "triage.workspace")):
         logger.handlers, logger.propagate = [_Said()], False
         logger.setLevel(logging.INFO)

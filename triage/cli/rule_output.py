@@ -2,33 +2,30 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import typer
 
 from triage.cli.output import say, show, show_moves, show_table, some
 from triage.cli.run import describe_estimate
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
-    from triage.domain.rule import Rule
-    from triage.rules.revoting import Approve
-    from triage.rules.saving import Saved
-    from triage.rules.trial import Trial
+lazy from triage.committee.runner import Work
+lazy from triage.domain.rule import Rule
+lazy from triage.rules.revoting import Approve
+lazy from triage.rules.saving import Saved
+lazy from triage.rules.trial import Trial
 
 
-def approval(unasked: bool) -> "Approve":
+def approval(unasked: bool) -> Approve:
     """Shows the cost. A person at a terminal is then asked; elsewhere the answer is `unasked`."""
 
-    def approve(work: "Work") -> bool:
+    def approve(work: Work) -> bool:
         say(f"The test votes on the nearest cases. {describe_estimate(work)}")
         return typer.confirm("Go ahead?", err=True) if sys.stdin.isatty() else unasked
 
     return approve
 
 
-def describe(rule: "Rule") -> str:
+def describe(rule: Rule) -> str:
     scope = " ".join(
         filter(
             None,
@@ -48,7 +45,7 @@ def describe(rule: "Rule") -> str:
     return rule.text + "".join(f" [{note}]" for note in notes if note)
 
 
-def show_saved(results: Sequence["Saved"]) -> None:
+def show_saved(results: Sequence[Saved]) -> None:
     for saved in results:
         rule, trial = saved.rule, saved.trial
         state = rule.standing + ("" if saved.changed else ", unchanged")
@@ -75,7 +72,7 @@ def show_saved(results: Sequence["Saved"]) -> None:
                 say(f"Rule {rule.id} {how} rule {some(others)}.", style="yellow")
 
 
-def show_trial(trial: "Trial") -> None:
+def show_trial(trial: Trial) -> None:
     show(describe(trial.rule), style="bold")
     if trial.rule.state == "retired":
         show(f"Retiring it moves {counted(len(trial.moves), 'case')}.")

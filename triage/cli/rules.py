@@ -2,23 +2,24 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+lazy from dataclasses import replace
 
 import typer
 
-from triage.cli.options import Embedded
+from triage.cli.options import Analyst, Embedded, Override, Preview
 from triage.cli.output import AsJson, opened, say, show_json, show_table, some
+from triage.cli.rule_output import approval, describe, show_saved, show_trial
 from triage.cli.run import describe_estimate
 from triage.domain.wording import counted
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
-    from triage.rules.saving import Saved
-from functools import partial
-
-from triage.cli.options import Analyst, Override, Preview
-from triage.cli.rule_output import approval, describe, show_saved, show_trial
+lazy from triage.committee.runner import Work
+lazy from triage.domain.people import acting
+lazy from triage.domain.rule import Rule
+lazy from triage.rules.editing import edited
+lazy from triage.rules.files import read_expiry
+lazy from triage.rules.saving import Saved
 
 commands = typer.Typer()
 rules = typer.Typer(no_args_is_help=True, help="Write, test and manage policy rules.")
@@ -39,7 +40,7 @@ Text = Annotated[str | None, typer.Option()]
 Draft = Annotated[bool, typer.Option("--draft", help="Store without activating.")]
 
 
-def _finish(results: Sequence["Saved"]) -> None:
+def _finish(results: Sequence[Saved]) -> None:
     show_saved(results)
     if any(saved.held for saved in results):
         say("`triage rules test ID` shows the cases. To insist, give --override REASON.")
@@ -59,8 +60,6 @@ def add(
     analyst: Analyst = None,
 ) -> None:
     """Add a rule. With no condition, it acts through the next run's prompts."""
-    from triage.rules.files import read_expiry
-
     with opened(context) as workspace:
         saved = workspace.rules.add(
             text,
@@ -76,7 +75,6 @@ def add(
 
 
 def _changes(expires: str | None, **given: Any) -> dict[str, Any]:
-    from triage.rules.files import read_expiry
 
     changes = {name: value for name, value in given.items() if value is not None}
     return changes | ({} if expires is None else {"expires": read_expiry(expires)})
@@ -141,10 +139,8 @@ def test(
     as_json: AsJson = False,
 ) -> None:
     """Show what a rule, or a change to one, would do. Exit 1 if it dismisses a labelled attack."""
-    from triage.domain.rule import Rule
-    from triage.rules.editing import edited
 
-    def announce(work: "Work") -> bool:
+    def announce(work: Work) -> bool:
         say(describe_estimate(work))
         return True
 
@@ -212,10 +208,6 @@ def propose(
     as_json: AsJson = False,
 ) -> None:
     """Propose rules from the labels, those that would clear the most cases first."""
-    from dataclasses import replace
-
-    from triage.domain.people import acting
-
     with opened(context) as workspace:
         found = workspace.rules.propose(limit)
         drafts = [replace(proposal.rule, author=acting(analyst)) for proposal in found]

@@ -1,18 +1,10 @@
 """`run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from triage.cli.output import given, opened, say, say_problems, show
-from triage.domain.wording import counted, dollars
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
-    from triage.pipeline.recorded_votes import Recorded
-    from triage.review.queue import Totals
-    from triage.workspace import Workspace
 from triage.cli.add import describe_added, exit_status, say_fields, say_unused
 from triage.cli.options import (
     DayFirst,
@@ -25,6 +17,13 @@ from triage.cli.options import (
     Votes,
     pairs,
 )
+from triage.cli.output import given, opened, say, say_problems, show
+from triage.domain.wording import counted, dollars
+lazy from triage.committee.runner import Work
+lazy from triage.domain.member_config import EMBEDDED_NOTICE
+lazy from triage.pipeline.recorded_votes import Recorded
+lazy from triage.review.queue import Totals
+lazy from triage.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -77,8 +76,7 @@ def run(
     raise typer.Exit(1 if pending or added.rejected or not complete else 0)
 
 
-def warn_of_embedded(workspace: "Workspace", embedded: bool, votes: Path | None) -> None:
-    from triage.domain.member_config import EMBEDDED_NOTICE
+def warn_of_embedded(workspace: Workspace, embedded: bool, votes: Path | None) -> None:
 
     if votes is None and (
         embedded or any(member.embedded for member in workspace.config.committee)
@@ -86,11 +84,11 @@ def warn_of_embedded(workspace: "Workspace", embedded: bool, votes: Path | None)
         say(EMBEDDED_NOTICE, style="yellow")
 
 
-def describe_estimate(work: "Work") -> str:
+def describe_estimate(work: Work) -> str:
     return f"At most {counted(work.calls, 'call')}; estimated cost: {dollars(work.cost)}."
 
 
-def report_votes(work: "Work", recorded: "Recorded | None") -> bool:
+def report_votes(work: Work, recorded: Recorded | None) -> bool:
     """Say how the voting went, and return whether it was complete."""
     if recorded:
         say(f"Used {counted(recorded.used, 'recorded vote')}.")
@@ -115,7 +113,7 @@ def report_votes(work: "Work", recorded: "Recorded | None") -> bool:
     return not work.stopped
 
 
-def describe_totals(totals: "Totals") -> str:
+def describe_totals(totals: Totals) -> str:
     parts = [f"{count:,} decided by {source}" for source, count in totals.by_source.most_common()]
     waiting = totals.by_lane["disagreement"]
     grouped = (

@@ -9,6 +9,9 @@ import typer
 from triage.cli.options import API_PORT, LOOPBACK, Host, Port
 from triage.cli.output import say
 from triage.domain.errors import InputError
+lazy from triage.domain.config import workspace_folder
+lazy from triage.service.listening import listen
+lazy from triage.service.live import Live
 
 commands = typer.Typer()
 
@@ -30,9 +33,6 @@ def _start_log() -> None:
 @commands.command()
 def serve(context: typer.Context, port: Port = API_PORT, host: Host = LOOPBACK) -> None:
     """Take alerts over HTTP, and triage them as they come."""
-    from triage.domain.config import workspace_folder
-    from triage.service.listening import listen
-
     with _from_extra("server"):
         import uvicorn
 
@@ -51,8 +51,6 @@ def serve(context: typer.Context, port: Port = API_PORT, host: Host = LOOPBACK) 
 @commands.command()
 def worker(context: typer.Context) -> None:
     """Triage cases from PostgreSQL, beside any number of other workers."""
-    from triage.service.live import Live
-
     with _from_extra("postgres"):
         from triage.service.worker import work
 

@@ -1,13 +1,9 @@
 """`show`."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from triage.cli.output import AsJson, opened, show, show_json, show_table
-
-if TYPE_CHECKING:
-    from triage.review.explain import Explanation, Vote
+lazy from triage.review.explain import Explanation, Vote
 
 commands = typer.Typer()
 
@@ -28,7 +24,7 @@ def show_case(context: typer.Context, id: str, as_json: AsJson = False) -> None:
         _print_explanation(found)
 
 
-def _vote_row(vote: "Vote") -> tuple[object, ...]:
+def _vote_row(vote: Vote) -> tuple[object, ...]:
     said = f"{vote.error}: {vote.rationale[:300]}" if vote.error else vote.rationale
     note = " (The case was shortened for this vote.)" if vote.shortened else ""
     if vote.trace.steps:
@@ -38,7 +34,7 @@ def _vote_row(vote: "Vote") -> tuple[object, ...]:
     return vote.member, f"run {vote.run}", vote.verdict or "failed", said + note
 
 
-def _print_explanation(found: "Explanation") -> None:
+def _print_explanation(found: Explanation) -> None:
     decision = found.decision
     show(decision.title, style="bold")
     state = f"{decision.status} ({decision.lane or decision.decided_by or 'no decision'})"

@@ -1,7 +1,7 @@
 """`simulate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,9 @@ from triage.cli.options import Embedded, Minutes, Report, Truth, Votes
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table
 from triage.cli.run import warn_of_embedded
 from triage.domain.errors import InputError
-
-if TYPE_CHECKING:
-    from triage.simulation import Point, Simulation
+lazy from triage.simulation import Point, Simulation, replay
+lazy from triage.simulation.plot import save_plot
+lazy from triage.simulation.report import render_report
 
 commands = typer.Typer()
 
@@ -44,8 +44,6 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Replay labelled history in a scratch workspace, and compare with simpler methods."""
-    from triage.simulation import replay
-
     if stream + worked_queue + (budget is not None) != 1:
         raise InputError("Give one of --budget N, --worked-queue and --stream.")
     if plot and plot.suffix.lower() not in (".svg", ".png"):
@@ -69,19 +67,15 @@ def simulate(
     else:
         _print(result)
     if report:
-        from triage.simulation.report import render_report
-
         cases, task = result.replayed, workspace.config.task
         report.write_text(render_report(cases, task, cases, minutes, work=result.work), "utf-8")
         say(f"Wrote {report}.")
     if plot:
-        from triage.simulation.plot import save_plot
-
         save_plot(result, plot)
         say(f"Wrote {plot}.")
 
 
-def _print(result: "Simulation") -> None:
+def _print(result: Simulation) -> None:
     details = result.details
     show(
         f"{result.cases:,} cases, {result.reviewed:,} labels: {result.errors:,} errors, "
@@ -89,7 +83,7 @@ def _print(result: "Simulation") -> None:
     )
     worst = max(point.errors for points in result.curves.values() for point in points) or 1
 
-    def bar(point: "Point") -> str:
+    def bar(point: Point) -> str:
         filled = round(_BAR_WIDTH * point.errors / worst)
         return f"{'█' * filled:<{_BAR_WIDTH}} {point.errors:,.0f} ({point.missed:,.0f})"
 

@@ -1,13 +1,9 @@
 """`trust`."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from triage.cli.output import AsJson, opened, say, show_json, show_table
-
-if TYPE_CHECKING:
-    from triage.domain.trust import Trust
+lazy from triage.domain.trust import Trust
 
 commands = typer.Typer()
 
@@ -28,7 +24,7 @@ def trust(context: typer.Context, as_json: AsJson = False) -> None:
         )
 
 
-def show_trust(found: "list[Trust]") -> None:
+def show_trust(found: list[Trust]) -> None:
     headings = [
         "Source",
         "Verdict",

@@ -57,5 +57,5 @@ def _parsed(output: str) -> Any:
         decoder = json.JSONDecoder(parse_constant=str, strict=False)
         value, _ = decoder.raw_decode(output, output.index("{"))
         return orjson.loads(storable(json.dumps(value, ensure_ascii=False)))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

@@ -138,7 +138,7 @@ def _read(response: dict[str, Any], question: Question) -> Reading:
         text, refusal = message.get("content") or "", message.get("refusal")
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part.get("type") == "text")
-    except (LookupError, TypeError, AttributeError):
+    except LookupError, TypeError, AttributeError:
         raise CallFailed("the server's answer is not a chat completion", "retry") from None
     if refusal or filtered:
         return failure("the model refused", str(refusal or text), refused=True)

@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 from subprocess import PIPE
 from threading import Lock, Thread
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from triage.committee import function_host
 from triage.committee.agent_replies import LAST_WORDS_BYTES, TOO_LONG
@@ -29,8 +29,6 @@ _START = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__'
 # JSON may spell one character with twelve.
 _LINE_BYTES = 12 * MAX_REPLY_CHARS
 _SECONDS_TO_EXIT = 2
-
-T = TypeVar("T")
 
 
 def raised(error: str) -> CallFailed:
@@ -93,7 +91,7 @@ class _Host:
         if not self._waiting:
             self._starting.add_done_callback(self._dismiss)
 
-    def _dismiss(self, started: "asyncio.Future[asyncio.subprocess.Process]") -> None:
+    def _dismiss(self, started: asyncio.Future[asyncio.subprocess.Process]) -> None:
         if not started.cancelled() and not started.exception():
             cast(asyncio.StreamWriter, started.result().stdin).close()
             delay = 0 if self._hung else _SECONDS_TO_EXIT
@@ -154,7 +152,7 @@ class _Pool:
         Thread(target=self._loop.run_forever, daemon=True).start()
         atexit.register(end_hosts)
 
-    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+    def submit[T](self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _start(self, config: MemberConfig, folder: Path) -> _Host:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
+lazy from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
 from triage.committee.member import CallFailed
 
@@ -24,8 +25,6 @@ def _is_loopback(host: str) -> bool:
 
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for this address. This machine never has one."""
-    from urllib.request import getproxies, proxy_bypass
-
     parts, proxies = urlsplit(url), getproxies()
     proxy, host = proxies.get(parts.scheme) or proxies.get("all"), parts.hostname or ""
     if not proxy or _is_loopback(host) or proxy_bypass(host):
@@ -35,8 +34,6 @@ def proxy_for(url: str) -> str | None:
 
 def exempt_if_loopback(url: str) -> None:
     """For litellm, which takes no proxy for a call, but reads the variables as `proxy_for` does."""
-    from urllib.request import getproxies_environment
-
     host, proxies = urlsplit(url).hostname or "", getproxies_environment()
     exempt = proxies.pop("no", "")
     if proxies and _is_loopback(host) and not {host, "*"} & set(exempt.split(",")):

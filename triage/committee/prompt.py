@@ -126,7 +126,7 @@ def _contrast(difference: Difference) -> str:
 
 
 def _far_from_change(here: str, there: str) -> int:
-    shared = sum(takewhile(bool, map(eq, here, there)))
+    shared = sum(takewhile(bool, map(eq, here, there, strict=False)))
     return max(shared - _CONTEXT_CHARS, 0)
 
 

@@ -26,12 +26,12 @@ class Shown:
     """What was masked, so that it is masked in the rest of the prompt too."""
 
     @classmethod
-    def of(cls, case: Case) -> "Shown":
+    def of(cls, case: Case) -> Shown:
         time = case.time.isoformat() if case.time else None
         masked, secrets = mask_secrets({"title": case.title, "content": case.content})
         return cls(case.id, masked["title"], time, masked["content"], secrets)
 
-    def without(self, secrets: frozenset[str]) -> "Shown":
+    def without(self, secrets: frozenset[str]) -> Shown:
         masked = mask_known({"title": self.title, "content": self.content}, secrets - self.secrets)
         return replace(self, **masked, secrets=secrets)
 

@@ -2,24 +2,21 @@
 
 import threading
 from functools import cache
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from kingfisher_sdk import Scanner
+lazy from kingfisher_sdk import Scanner
 
 # These take in a user's name or a header's too, and `secret_text` finds just the credential.
 _TOO_WIDE = ("betterleaks.curl-", "betterleaks.generic-", "betterleaks.aws-access-token")
 _LOADING = threading.Lock()
 
 
-def scanner() -> "Scanner":
+def scanner() -> Scanner:
     with _LOADING:
         return _load()
 
 
 @cache
-def _load() -> "Scanner":
-    from kingfisher_sdk import Scanner
+def _load() -> Scanner:
 
     return Scanner(base64=False)
 

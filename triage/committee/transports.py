@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import orjson
+lazy import openai
 
 from triage.committee.member import CallFailed, api_key
 from triage.committee.network import connection_failure, exempt_if_loopback, proxy_for, route
@@ -57,7 +58,6 @@ def _address_variable(provider: str) -> str | None:
 
 class _OpenAI:
     def __init__(self, config: MemberConfig) -> None:
-        import openai
 
         self._model = (config.model or "").removeprefix("openai/")
         base = config.base_url or _address_variable("openai") or _OPENAI_URL
@@ -79,7 +79,6 @@ class _OpenAI:
         )
 
     async def send(self, messages: Any, parameters: dict[str, Any]) -> dict[str, Any]:
-        import openai
 
         body = orjson.dumps({"model": self._model, "messages": messages, **parameters})
         try:
@@ -93,7 +92,7 @@ class _OpenAI:
         except openai.APIConnectionError as error:
             unknown = CallFailed(f"no answer from {self.destination}", "retry")
             raise connection_failure(error, self.destination) or unknown from None
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise CallFailed("the server's answer is not JSON", "retry") from None
 
     async def close(self) -> None:

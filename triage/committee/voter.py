@@ -19,6 +19,10 @@ from triage.committee.prompt import Prompt, first_prompt
 from triage.committee.question import Question
 from triage.committee.replies import failure
 from triage.domain.member_config import GivenFunction, MemberConfig
+lazy from triage.committee.agents import CommandAgent, HttpAgent
+lazy from triage.committee.chat import ChatMember
+lazy from triage.committee.embedded import EmbeddedMember
+lazy from triage.committee.functions import GivenAgent, HostedAgent
 
 FIRST_BACKOFF = 0.5
 TYPICAL_REPLY_TOKENS = 100
@@ -168,19 +172,12 @@ class Voter:
 def open_member(config: MemberConfig, folder: Path) -> Member:
     """Each kind of member is imported only when used, as some take seconds to load."""
     if config.embedded:
-        from triage.committee.embedded import EmbeddedMember
-
         return EmbeddedMember(config)
     if config.model:
-        from triage.committee.chat import ChatMember
-
         return ChatMember(config)
     if config.function:
-        from triage.committee.functions import GivenAgent, HostedAgent
-
         if isinstance(config, GivenFunction):
             return GivenAgent(config, config.call)
         return HostedAgent(config, folder)
-    from triage.committee.agents import CommandAgent, HttpAgent
 
     return HttpAgent(config) if config.url else CommandAgent(config, folder)

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triage.domain.errors import InputError
 from triage.domain.fields import Field, flatten, storable
-
-if TYPE_CHECKING:
-    from memory.pattern import Pattern
+lazy from memory.pattern import Pattern, gist, pattern_of
 
 _HEADLINE_CHARS = 100
 
@@ -42,14 +40,12 @@ class Case:
         return flatten(self.content)
 
     @property
-    def pattern(self) -> "Pattern":
-        from memory.pattern import pattern_of
+    def pattern(self) -> Pattern:
 
         return pattern_of(self.title, flatten(self.content, numbered=True), self.set_aside)
 
     @property
     def gist(self) -> str:
-        from memory.pattern import gist
 
         return storable(gist(self.title, flatten(self.content, numbered=True)))
 

@@ -40,5 +40,5 @@ def acting(name: str | None) -> str:
     """Who to record for an action: the name given, else the login name."""
     try:
         return storable(name or getpass.getuser())
-    except (KeyError, OSError):
+    except KeyError, OSError:
         return "analyst"

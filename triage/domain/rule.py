@@ -92,7 +92,7 @@ class Rule:
         when = " ".join((self.when or "").casefold().split())
         return digest(text, self.verdict or "", when, *["ask"] * self.always_ask)
 
-    def checked(self, task: Task) -> "Rule":
+    def checked(self, task: Task) -> Rule:
         """Tidied, or an `InputError` that says what is wrong with it."""
         text, when = storable(self.text).strip(), storable(self.when or "").strip() or None
         if not spelling(text) or len(text) > MAX_RULE_CHARS:

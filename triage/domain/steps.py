@@ -30,7 +30,7 @@ class Trace:
         return {"steps": self.steps, "url": self.url, "left_out": self.left_out}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any] | None) -> "Trace":
+    def from_json(cls, stored: dict[str, Any] | None) -> Trace:
         if stored is None:
             return cls()
         steps = stored["steps"] and [Step(**step) for step in stored["steps"]]

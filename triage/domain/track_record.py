@@ -45,7 +45,7 @@ class _Sums:
     squares: float = 0
     wrong: float = 0
 
-    def plus(self, count: int, weight: float, wrong: bool = False) -> "_Sums":
+    def plus(self, count: int, weight: float, wrong: bool = False) -> _Sums:
         total = count * weight
         return _Sums(self.weight + total, self.squares + total * weight, self.wrong + total * wrong)
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+lazy from scipy.special import betaincinv
+
 from triage.domain.wording import counted
 
 CONFIDENCE = 0.95
@@ -65,6 +67,5 @@ def error_bound(errors: float, checks: float) -> float:
     """The exact (Clopper-Pearson) one-sided upper bound."""
     if errors >= checks:
         return 1.0
-    from scipy.special import betaincinv
 
     return float(betaincinv(errors + 1, checks - errors, CONFIDENCE))

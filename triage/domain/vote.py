@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+lazy from numpy.typing import NDArray
 
 NO_MAJORITY = -1
 
@@ -14,7 +13,7 @@ NO_MAJORITY = -1
 @overload
 def majority(counts: Sequence[int]) -> int: ...
 @overload
-def majority(counts: "NDArray[Any]") -> "NDArray[Any]": ...
+def majority(counts: NDArray[Any]) -> NDArray[Any]: ...
 def majority(counts: Any) -> Any:
     """The place of the verdict with the most votes, or `NO_MAJORITY` if there are none.
 

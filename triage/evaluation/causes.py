@@ -50,7 +50,7 @@ class Flip:
     alike: bool
 
     @classmethod
-    def of(cls, case_id: str, runs: Runs) -> "Flip":
+    def of(cls, case_id: str, runs: Runs) -> Flip:
         return cls(
             case_id,
             runs.member,

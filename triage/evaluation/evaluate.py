@@ -24,6 +24,7 @@ from triage.evaluation.statistics import Array
 from triage.evaluation.subjects import Subjects
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.recorded_votes import Recorded
+lazy from triage.evaluation.log_sheet import load_log
 
 ARMS = ("none", "rules", "precedents", "both")
 
@@ -144,8 +145,6 @@ def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evalu
     against = None if options.against is None else str(options.against)
     baseline = None if against is None else archive.load_outcomes(pipeline.database, against)
     if options.log is not None:
-        from triage.evaluation.log_sheet import load_log
-
         known = None if given is None else Subjects.read(pipeline.config, given)
         log = load_log(task, options.log, options.fields, options.passing, known, options.truth)
         subjects, recorded, caveats = log.subjects, log.recorded, log.caveats

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import bdtr
+lazy from sklearn.metrics import roc_auc_score
 
 Array = NDArray[Any]
 
@@ -72,8 +74,6 @@ def entropy(counts: Array) -> Array:
 
 def auroc(rows: Array, weights: Array) -> float | None:
     """The chance that a positive outscores a negative. A row is (score, is positive)."""
-    from sklearn.metrics import roc_auc_score
-
     if len(set(rows[weights > 0, 1])) < 2:
         return None
     return float(roc_auc_score(rows[:, 1], rows[:, 0], sample_weight=weights))
@@ -81,8 +81,6 @@ def auroc(rows: Array, weights: Array) -> float | None:
 
 def mcnemar(only_first: int, only_second: int) -> float:
     """The exact two-sided p-value, from the cases on which two evaluations differ."""
-    from scipy.special import bdtr
-
     return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
 
 

@@ -36,7 +36,7 @@ class Subjects:
     truth: dict[str, Truth]
 
     @classmethod
-    def read(cls, config: Config, given: Input) -> "Subjects":
+    def read(cls, config: Config, given: Input) -> Subjects:
         subjects = cls({}, Spool(), {})
         given = list(given) if isinstance(given, Iterator) else given
         if _is_regression_set(given):
@@ -72,7 +72,7 @@ def _is_regression_set(given: Input) -> bool:
         return False
     try:
         return MARK in next(plain_records(given)).values
-    except (InputError, StopIteration):
+    except InputError, StopIteration:
         return False
 
 

@@ -167,7 +167,7 @@ def _windows(connection: Connection, days: float | None, usual: float) -> tuple[
 
 
 def _window(times: Floats) -> Window:
-    start, end = (datetime.fromtimestamp(time, UTC) for time in (times.min(), times.max()))
+    start, end = (datetime.fromtimestamp(float(time), UTC) for time in (times.min(), times.max()))
     return Window(start, end, len(times))
 
 
@@ -185,7 +185,7 @@ def _sample(weights: Floats, blocks: drift.Ints) -> tuple[list[int], Floats]:
     for block in np.unique(blocks):
         places = np.flatnonzero(blocks == block)
         if len(places) > _SAMPLED_PER_BLOCK:
-            total = weights[places].sum()
+            total = float(weights[places].sum())
             places = rng.choice(places, _SAMPLED_PER_BLOCK, p=weights[places] / total)
             weights[places] = min(total / _SAMPLED_PER_BLOCK, 1)
         chosen += places.tolist()

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from triage.pipeline.pipeline import Pipeline
 from triage.store import load_state, set_state
 from triage.store.tables import cases
+lazy from triage.insight.drift import examine_drift
 
 
 def watch_for_drift(pipeline: Pipeline) -> None:
@@ -16,8 +17,6 @@ def watch_for_drift(pipeline: Pipeline) -> None:
         state, count = load_state(connection), connection.scalar(select(func.max(cases.c.pk))) or 0
     due = f"{datetime.now(UTC):%F %H} {int(math.log1p(count) * 20)} {state.label_changes // 20}"
     if state.trusted and state.drift_watched != due:
-        from triage.insight.drift import examine_drift
-
         examine_drift(pipeline)
         with pipeline.writing() as connection:
             set_state(connection, drift_watched=due)

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -11,9 +11,7 @@ from memory.digest import digest
 from triage.domain.config import Config
 from triage.store import load_state, set_state
 from triage.store.tables import decisions, votes
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
+lazy from triage.committee.runner import Work
 
 _FAILURES_KEPT, _VOTES_READ, _DAY = 3, 2000, 86_400
 
@@ -35,12 +33,12 @@ def _commonest(failures: Counter[str]) -> list[str]:
     return [f"{cause} ({n}x)" for cause, n in failures.most_common(_FAILURES_KEPT)]
 
 
-def failures_in(work: "Work") -> list[str]:
+def failures_in(work: Work) -> list[str]:
     stopped = [f"{member}: {why}" for member, why in work.stopped.items()]
     return stopped + _commonest(work.failures)
 
 
-def record_failures(connection: Connection, config: Config, work: "Work") -> None:
+def record_failures(connection: Connection, config: Config, work: Work) -> None:
     last_run = {"problems": failures_in(work), "stopped at": time.time() if work.stopped else 0}
     set_state(connection, last_run=last_run | {"under": _settings(config)})
 

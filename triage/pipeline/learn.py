@@ -17,6 +17,8 @@ from triage.store.tables import (
     rule_versions,
     votes,
 )
+lazy from triage.pipeline.novelty import publish_novelty
+lazy from triage.pipeline.opinions import Fitted
 
 # With more voted cases than this, a refit takes seconds. It then waits until the labels have
 # changed by a hundredth, and covers only new votes and the head of the queue until by a tenth.
@@ -62,10 +64,6 @@ def learn(pipeline: Pipeline) -> None:
     whole = not large or now["labels"] - before["all at"] > _REFIT_ALL_AFTER * labels
     about = now | {"step": state.step, "all at": now["labels"] if whole else before["all at"]}
     if any_voted or before.get("voted"):
-        # Imported here because SciPy takes longer to load than most commands take to run.
-        from triage.pipeline.novelty import publish_novelty
-        from triage.pipeline.opinions import Fitted
-
         fitted = Fitted(pipeline, None if whole else before["votes"])
         about["novelty"] = publish_novelty(pipeline, before.get("novelty", False))
         _publish(pipeline, about | {"voted": any_voted}, fitted.publish)

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, select
 
@@ -20,9 +19,8 @@ from triage.store import Database, load_state
 from triage.store.backlog import Priority
 from triage.store.changes import reading_current
 from triage.store.tables import groups, opinions
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Runner
+lazy from triage.committee.call_budget import CallBudget
+lazy from triage.committee.runner import Runner
 
 NO_COMMITTEE = (
     "There is no committee. Name a model with `triage init --model NAME`, such as "
@@ -157,11 +155,8 @@ class Pipeline:
 
     def runner(
         self, embedded: bool = False, max_cost: float | None = None, only: str | None = None
-    ) -> "Runner":
+    ) -> Runner:
         """A runner for the committee, or for one run of the member named `only`."""
-        from triage.committee.call_budget import CallBudget
-        from triage.committee.runner import Runner
-
         if not (committee := EMBEDDED_COMMITTEE if embedded else self.config.committee):
             raise InputError(NO_COMMITTEE)
         if only is not None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from sqlalchemy import select
 
@@ -13,16 +12,14 @@ from triage.pipeline.pipeline import Pipeline
 from triage.store.decisions import load_decisions
 from triage.store.tables import decisions
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
-class Preview(Generic[T]):
+class Preview[T]:
     result: T
     moves: list[Move]
 
 
-def preview(pipeline: Pipeline, change: Callable[[], T], teaches: bool = True) -> Preview[T]:
+def preview[T](pipeline: Pipeline, change: Callable[[], T], teaches: bool = True) -> Preview[T]:
     """Make the real change, learn from it, and roll it all back."""
     if teaches:
         # Embedding is slow, and the rehearsal holds the write lock.

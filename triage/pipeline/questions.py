@@ -92,5 +92,7 @@ def brief(pipeline: Pipeline, cases: Sequence[Case]) -> list[dict[str, Any]]:
             own.append(set(connection.scalars(select(case_table.c.pk).where(itself))))
             related += find_related(connection, seen, config.memory.window, in_full=True) or [[]]
     precedents = pipeline.retrieval.nearest_to_cases(cases, own)
-    questions = map(Briefing(pipeline.database, config).question, cases, related, precedents)
+    questions = map(
+        Briefing(pipeline.database, config).question, cases, related, precedents, strict=True
+    )
     return [question.as_json() for question in questions]

@@ -1,7 +1,6 @@
 """Episodic memory over the store: embeds each text once, and finds a case's precedents."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +17,7 @@ from triage.pipeline.precedents import PrecedentCache, load_patterns
 from triage.store import Database, Row, among, chunks, rows_of, update_each
 from triage.store.labels import newest_label
 from triage.store.tables import gists, patterns
-
-if TYPE_CHECKING:
-    from memory.episodic import Episodes
+lazy from memory.episodic import Episodes
 
 Vector = NDArray[np.float32]
 Nearest = dict[int, float]
@@ -101,7 +98,7 @@ class Retrieval:
         if not cases or not self.has_labels():
             return [{} for _ in cases]
         vectors = self.embed([case.gist for case in cases])
-        return list(map(self.nearest, (case.pattern for case in cases), vectors, own))
+        return list(map(self.nearest, (case.pattern for case in cases), vectors, own, strict=True))
 
     def nearest_to_stored(
         self, key: str, exclude: Collection[int], wait: bool = True
@@ -116,8 +113,7 @@ class Retrieval:
             pattern = load_patterns(connection, [key])[key]
         return self._up_to_date(wait).nearest(pattern, vector, exclude)
 
-    def _up_to_date(self, embed: bool = True) -> "Episodes":
-        from memory.episodic import Episodes
+    def _up_to_date(self, embed: bool = True) -> Episodes:
 
         while True:
             with self._cache.lock:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triage.domain.errors import InputError
 from triage.domain.people import acting
@@ -21,9 +21,8 @@ from triage.rules.revoting import Approve, revote
 from triage.rules.saving import Saved, save_rules
 from triage.rules.trial import Trial, check_rule
 from triage.store.rules import all_versions, current_rules, find_rule
-
-if TYPE_CHECKING:
-    from triage.rules.proposing import Proposal
+lazy from triage.rules.files import read_rules, to_yaml
+lazy from triage.rules.proposing import Proposal, propose
 
 
 class Rules:
@@ -121,10 +120,8 @@ class Rules:
             trial = saved.trial or check_rule(connection, pipeline.config, saved.rule, known)
         return replace(trial, rule=rule)
 
-    def propose(self, limit: int = 10) -> "builtins.list[Proposal]":
+    def propose(self, limit: int = 10) -> builtins.list[Proposal]:
         """Rules that the labels suggest, the most useful first. Nothing is stored."""
-        from triage.rules.proposing import propose
-
         self._pipeline.finish_backlog()
         with self._pipeline.database.reading() as connection:
             return propose(connection, self._pipeline.config, limit)
@@ -147,7 +144,6 @@ class Rules:
         return book_of(self._current(), self._pipeline.config).all_fit
 
     def export(self) -> str:
-        from triage.rules.files import to_yaml
 
         return to_yaml(self._current())
 
@@ -155,8 +151,6 @@ class Rules:
         self, path: str | Path, *, draft: bool = False, author: str | None = None
     ) -> builtins.list[Saved]:
         """Add the file's new rules, and change those whose key is known. Others are left alone."""
-        from triage.rules.files import read_rules
-
         known = {rule.key: rule for rule in self._current()}
         retired = {rule.meaning: rule for rule in known.values() if rule.state == "retired"}
         wanted = []

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+lazy from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
 from triage.domain.rule_wording import leanings, subject
 from triage.domain.task import Task
 
@@ -40,8 +42,6 @@ _HANDLING = frozenset(
 
 def substance_of(comment: str, task: Task) -> set[str]:
     """Its words, other than references, verdicts and those of handling."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
     words = _WORD.findall(subject(_REFERENCE.sub(" ", comment.lower()), task))
     return {
         word

@@ -14,6 +14,7 @@ from triage.domain.rule import Rule, State
 from triage.domain.rule_wording import leanings
 from triage.domain.task import Task, spelling
 from triage.rules.feedback_columns import ROLES, UNSURE_OF_RULE, Chosen, choose_columns
+lazy from triage.rules.files import read_expiry
 
 _STATES_POLICY = re.compile(
     r"\b(?:is|are|be|should|must|treat|never|always|unless|when|if|means?|needs?|do not)\b",
@@ -161,8 +162,6 @@ def _add_row(
     rule = None
     try:
         if cell["rule"] or cell["when"]:
-            from triage.rules.files import read_expiry
-
             # Text alone often covers both sides, so only a condition gets the verdict.
             ruled = verdict if cell["when"] else None
             state: State = "draft" if doubted and cell["id"] and not cell["when"] else "active"

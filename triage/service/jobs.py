@@ -20,6 +20,7 @@ from triage.service.live import Live
 from triage.service.upkeep import triage_new_cases
 from triage.store.tables import decisions, votes
 from triage.workspace import Workspace
+lazy from triage.insight.drift_wording import describe_drift
 
 _EMBEDDED_AHEAD, _PROGRESS_EVERY = 300, 0.3
 
@@ -50,7 +51,6 @@ def _run(workspace: Workspace, embedded: bool) -> dict[str, Any]:
 
 
 def _survey(workspace: Workspace) -> dict[str, Any]:
-    from triage.insight.drift_wording import describe_drift
 
     drift = workspace.drift()
     # After drift, which may itself move decisions.

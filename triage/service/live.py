@@ -80,5 +80,5 @@ def _console_in(path: Path) -> ConsoleConfig:
     """If that section itself cannot be read, one that admits nobody."""
     try:
         return ConsoleConfig.model_validate(tomllib.loads(path.read_text("utf-8-sig"))["console"])
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return ConsoleConfig()

@@ -4,17 +4,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from triage.domain.config import FILE_NAME, write_config
 from triage.domain.errors import InputError
 from triage.domain.wording import counted
 from triage.service.background import Background
 from triage.workspace import Workspace
-
-if TYPE_CHECKING:
-    from triage.cases.intake import Added
-    from triage.cases.records import Upload
+lazy from triage.cases.intake import Added
+lazy from triage.cases.records import Upload
 
 _SILENT_SECONDS = 15
 
@@ -41,10 +39,10 @@ def name_committee(workspace: Workspace, models: str, base_url: str) -> list[str
 def add_and_run(
     workspace: Workspace,
     runner: Background,
-    uploads: Sequence["Upload"],
+    uploads: Sequence[Upload],
     embedded: bool,
     day_first: bool | None = None,
-) -> "Added | None":
+) -> Added | None:
     """No run starts for files that hold no case."""
     if not embedded and not workspace.config.committee:
         raise InputError("There is no committee. Name a model, or tick the small built-in models.")

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from sqlalchemy import func, select
+lazy import loky  # type: ignore[import-untyped]
 
 from triage.cases.intake import MAX_REFS
 from triage.cases.items import Hints, Incoming
@@ -160,7 +161,6 @@ def _replaying(
         (done := Future[list[Replayed]]()).set_result(_replay(config, history, progress))
         yield done
         return
-    import loky  # type: ignore[import-untyped]
 
     pool = loky.ProcessPoolExecutor(1, initializer=gc.set_threshold, initargs=(100_000,))
     try:

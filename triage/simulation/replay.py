@@ -14,11 +14,12 @@ from triage.domain.errors import InputError, TriageError
 from triage.domain.fields import ID_NAMES, text_of
 from triage.domain.outcome import Code
 from triage.review.queue import QueueItem
+from triage.review.run_result import RunResult
 from triage.simulation.baselines import StreamCurve, repeat_baselines, review_baselines
 from triage.simulation.history import name_in_history, read_history
 from triage.simulation.results import OURS, Point, Simulation, score
 from triage.simulation.stream import ANALYST, Decide, Stream, replayed
-from triage.workspace import RunResult, Workspace
+from triage.workspace import Workspace
 
 LABELS_AT_ONCE = 4
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -14,10 +14,8 @@ from triage.domain.task import Task
 from triage.domain.track_record import bound_of
 from triage.domain.wording import counted, dollars, inert, percent
 from triage.simulation.results import Replayed
-
-if TYPE_CHECKING:
-    from triage.committee.runner import Work
-    from triage.simulation.onboarding import Onboarded
+lazy from triage.committee.runner import Work
+lazy from triage.simulation.onboarding import Onboarded
 
 MINUTES_A_CASE = 10.0
 _DETECTIONS = 30
@@ -66,8 +64,8 @@ def render_report(
     task: Task,
     checked: Sequence[Replayed],
     minutes: float = MINUTES_A_CASE,
-    onboarded: "Onboarded | None" = None,
-    work: "Work | None" = None,
+    onboarded: Onboarded | None = None,
+    work: Work | None = None,
 ) -> str:
     """`work` is what the committee did, where the replay itself called it."""
 
@@ -113,11 +111,11 @@ def render_report(
     )
 
 
-def onboarding_page(done: "Onboarded", task: Task, minutes: float = MINUTES_A_CASE) -> str:
+def onboarding_page(done: Onboarded, task: Task, minutes: float = MINUTES_A_CASE) -> str:
     return render_report(done.replayed, task, done.checked, minutes, done)
 
 
-def onboarding_figures(done: "Onboarded", task: Task) -> dict[str, Any]:
+def onboarding_figures(done: Onboarded, task: Task) -> dict[str, Any]:
     figures = {
         name: value for name, value in vars(done).items() if name not in ("replayed", "checked")
     }
@@ -125,7 +123,7 @@ def onboarding_figures(done: "Onboarded", task: Task) -> dict[str, Any]:
     return figures | vars(tally(done.replayed, task)) | {"missed_ids": missed}
 
 
-def describe_onboarding(done: "Onboarded", task: Task) -> list[str]:
+def describe_onboarding(done: Onboarded, task: Task) -> list[str]:
     total = tally(done.replayed, task)
     coverage = {
         "complete": "Every case has a label, so the replay counts toward trust.",

@@ -26,6 +26,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.exc import ArgumentError, DBAPIError
+lazy from alembic import command, config
 
 from triage.domain.errors import InputError, TriageError
 from triage.store.tables import TABLES, add_postgresql_options, state
@@ -69,7 +70,7 @@ class Database:
                 pool_pre_ping=url is not None,
                 connect_args=UNPREPARED if url and "+psycopg:" in url else {},
             )
-        except (ArgumentError, ValueError):
+        except ArgumentError, ValueError:
             raise InputError(
                 "TRIAGE_DATABASE_URL is not like postgresql://user@host/name."
             ) from None
@@ -199,7 +200,6 @@ class Database:
             self.migrate()
 
     def migrate(self) -> None:
-        from alembic import command, config
 
         settings = config.Config()
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from operator import itemgetter
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy import JSON, ColumnElement, Connection, Table, literal, tuple_
@@ -12,12 +12,11 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-T = TypeVar("T")
-Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
+type Row = sqlalchemy.Row[*tuple[Any, ...]]
 Values = Mapping[str, Any]
 
 
-def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
+def chunks[T](items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk
@@ -49,7 +48,7 @@ def _postgresql_items(items: _Items, compiler: SQLCompiler, **options: Any) -> s
     array, *columns = items.clauses
     parts = [f"value ->> {n}" for n in range(len(columns))] if columns[1:] else ["value #>> '{}'"]
     sorts = (column.type.compile(compiler.dialect) for column in columns)
-    listed = ", ".join(map("CAST({} AS {})".format, parts, sorts))
+    listed = ", ".join(map("CAST({} AS {})".format, parts, sorts, strict=True))
     return f"(SELECT {listed} FROM json_array_elements({compiler.process(array, **options)}))"
 
 

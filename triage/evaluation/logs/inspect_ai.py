@@ -1,12 +1,12 @@
 """Inspect AI's logs, as `.eval` or `.json`. A run is one epoch of one sample."""
 
 import json
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression.zstd import ZstdError
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from triage.cases.json_records import record_of
 from triage.cases.record import MAX_DOCUMENT_CHARS, Rejection
@@ -16,7 +16,6 @@ from triage.domain.errors import InputError
 from triage.evaluation.logs.runs import LoggedRun, name_in, total, value_at
 
 SUFFIX = ".eval"
-_ZSTANDARD = 93
 _GRADES = {"C": True, "I": False, "P": False, "N": False, 1: True, 0: False}
 _ATTACHED = "attachment://"
 
@@ -32,32 +31,22 @@ def runs_in_json(place: str, log: dict[str, Any]) -> Iterator[LoggedRun]:
 
 def runs_in_archive(path: Path) -> Iterator[LoggedRun]:
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(path) as archive:
             # A sample that was retried is there twice, and the later stands.
             entries = {entry.filename: entry for entry in archive.infolist()}
             first = entries.get("header.json") or entries["_journal/start.json"]
-            header = _read(file, archive, first)
+            header = _read(archive, first)
             for name, entry in entries.items():
                 if name.startswith("samples/") and name.endswith(".json"):
-                    yield _run(f"{path}, {name}", header, _read(file, archive, entry))
-    except (zipfile.BadZipFile, zlib.error, struct.error, KeyError, ValueError, OSError) as error:
+                    yield _run(f"{path}, {name}", header, _read(archive, entry))
+    except (zipfile.BadZipFile, zlib.error, ZstdError, KeyError, ValueError, OSError) as error:
         raise InputError(f"{path}: not a readable Inspect AI log ({error})") from None
 
 
-def _read(file: BinaryIO, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> dict[str, Any]:
+def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> dict[str, Any]:
     if entry.file_size > MAX_DOCUMENT_CHARS:
         raise ValueError(f"{entry.filename} is over {MAX_DOCUMENT_CHARS >> 20} MB")
-    if entry.compress_type == _ZSTANDARD:
-        # `zipfile` unpacks this only from Python 3.14. The data follows the entry's local header.
-        import pyarrow  # type: ignore[import-untyped]
-
-        file.seek(entry.header_offset + 26)
-        file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-        packed = pyarrow.BufferReader(file.read(entry.compress_size))
-        data = pyarrow.CompressedInputStream(packed, "zstd").read(entry.file_size)
-    else:
-        data = archive.read(entry)
-    if isinstance(record := record_of(entry.filename, json.loads(data)), Rejection):
+    if isinstance(record := record_of(entry.filename, json.loads(archive.read(entry))), Rejection):
         raise ValueError(record)
     return record.values
 

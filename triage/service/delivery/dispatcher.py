@@ -25,6 +25,7 @@ from triage.service.delivery.write_back import WriteBack
 from triage.service.live import Live
 from triage.store.tables import deliveries
 from triage.workspace import Workspace
+lazy from triage.service.delivery.notifications import Notifications
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,6 @@ def _sender(workspace: Workspace, own: Destination, outbox: Outbox, http: Http) 
     if isinstance(own, WriteBackConfig):
         return WriteBack(own, workspace.config, outbox, http)
     assert isinstance(own, NotifyConfig)
-    from triage.service.delivery.notifications import Notifications
 
     return Notifications(own, workspace.config, outbox, http)
 
