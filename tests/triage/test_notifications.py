@@ -3,6 +3,7 @@ import email.policy
 import json
 import socketserver
 import threading
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -62,7 +63,7 @@ def test_it_is_told_again_after_a_dismissal_and_not_once_acknowledged(
         done = workspace.review.label(["c0"], "benign")
         wait(3)
         workspace.review.undo(done.numbers)
-        wait(3)
+        wait(4)
     assert titles(server) == ["1 new escalation"] * 2
 
 
@@ -92,6 +93,49 @@ def test_a_trickle_is_summed_up_but_another_attack_is_not_held(open_workspace, s
         assert titles(server)[3:] == ["4 new escalations"]
         wait(300)
     assert len(server.requests) == 5
+
+
+def test_a_flood_of_many_kinds_is_summed_up_after_its_first(
+    open_workspace, server, clock, monkeypatch
+):
+    workspace = open_workspace(notify(server))
+    # The time that the test itself takes must not count as a pause.
+    start = time.time()
+    monkeypatch.setattr(time, "time", lambda: start + clock.ahead)
+    cases = distinct(15)
+    with sending(workspace, clock) as wait:
+        for case in cases[:12]:
+            attack(workspace, [case])
+            wait(1.5)
+        wait(2.5)
+        assert titles(server) == ["1 new escalation", "11 new escalations"]
+        attack(workspace, cases[12:13])
+        wait(4)
+        assert titles(server)[2:] == ["1 new escalation"]
+        attack(workspace, cases[13:14])
+        wait(1.5)
+        attack(workspace, [cases[14] | {"severity": "critical"}])
+        wait(1.5)
+    assert titles(server)[3:] == ["2 new escalations"]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"id": "login?password=Zx81kQ0pLm55", "title": "Login"},
+        {"id": "try-Zx81kQ0pLm55", "title": "Login", "password": "Zx81kQ0pLm55"},
+        {"id": "cut", "text": f"{'a ' * 46}Zx81kQ0pLm55", "password": "Zx81kQ0pLm55"},
+    ],
+)
+def test_no_id_link_or_headline_carries_a_credential(open_workspace, server, case):
+    webhook = f'[[webhook]]\nurl = "{server.url}"\nsecret_env = "UNSET"'
+    workspace = open_workspace(notify(server, webhook))
+    attack(workspace, [case])
+    sent = triage(workspace.folder, "destinations", "send", "--dry-run").stdout
+    assert (len(sent.splitlines()), "Zx81" in sent) == (2, False)
+    asked = []
+    workspace.evaluate([case], agent=lambda question: asked.append(question) or "benign", runs=1)
+    assert asked and "Zx81" not in str(asked)
 
 
 def test_a_filter_lets_through_what_has_no_severity(open_workspace, server, clock):
@@ -209,7 +253,7 @@ def test_alert_text_is_inert_in_each_format(open_workspace, server, clock, monke
     with sending(workspace, clock) as wait:
         for part in (HOSTILE[:60], HOSTILE[55:125], HOSTILE[120:]):
             attack(workspace, [{"id": part, "title": part, "marker": len(server.requests)}])
-            wait(3)
+            wait(4)
     sent = json.dumps([request.body for request in server.requests], ensure_ascii=False)
     sent = sent.replace("Grayzone](http://127", "http://127")
     assert [part for part in (*LIVE_MARKUP, "github") if part in sent] == []

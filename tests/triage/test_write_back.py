@@ -263,3 +263,46 @@ def test_a_trusted_machine_closes_nothing_that_is_in_someones_hands(open_workspa
         workspace.review.undo(done.numbers)
         wait(LATER)
     assert (product.state(free), workspace.decision(free).status) == ("open", "provisional")
+
+
+def revised(workspace, product, id):
+    product.alerts[id]["description"] = "More was found"
+    workspace.add([product.export(id)])
+    return f"thehive:{id}@2"
+
+
+@pytest.mark.parametrize("product", [TheHive], indirect=True)
+@pytest.mark.parametrize("disputed", [False, True])
+def test_an_attack_label_on_any_revision_keeps_it_open(open_workspace, product, clock, disputed):
+    workspace, id = stocked(open_workspace, product)
+    done = workspace.review.label([id], "malicious", analyst="a")
+    if disputed:
+        workspace.label(id, "benign", analyst="c")
+    workspace.acknowledge(id)
+    with sending(workspace, clock) as wait:
+        wait(LATER)
+        workspace.label(revised(workspace, product, id), "benign", analyst="b")
+        wait(LATER)
+        assert product.state(id) == "open" and "judged this" not in str(product.ours(id))
+        assert "attack label on revision 1 stands" in product.ours(id)[-1]
+        workspace.review.undo(done.numbers)
+        wait(LATER)
+    assert product.state(id) == "closed"
+
+
+@pytest.mark.parametrize("product", [TheHive], indirect=True)
+@pytest.mark.parametrize("checks", [0, 1])
+def test_a_machine_does_not_dismiss_an_acknowledged_attack(open_workspace, product, clock, checks):
+    config = f"close = true\n[memory]\nspot_check_rate = 1\nspot_checks_per_day = {checks}"
+    workspace, id = stocked(open_workspace, product, config=config)
+    vote(workspace, id, "m", "m")
+    workspace.acknowledge(id)
+    with sending(workspace, clock) as wait:
+        wait(LATER)
+        vote(workspace, second := revised(workspace, product, id), "b", "b")
+        wait(LATER)
+        assert "verdict on revision 1 stands" in product.ours(id)[-1]
+        assert "judged this" not in str(product.ours(id))
+        workspace.label(second, "benign")
+        wait(LATER)
+    assert product.state(id) == "closed"

@@ -28,11 +28,13 @@ class Shown:
     @classmethod
     def of(cls, case: Case) -> Shown:
         time = case.time.isoformat() if case.time else None
-        masked, secrets = mask_secrets({"title": case.title, "content": case.content})
-        return cls(case.id, masked["title"], time, masked["content"], secrets)
+        parts = {"id": case.id, "title": case.title, "content": case.content}
+        masked, secrets = mask_secrets(parts)
+        return cls(**masked, time=time, secrets=secrets)
 
     def without(self, secrets: frozenset[str]) -> Shown:
-        masked = mask_known({"title": self.title, "content": self.content}, secrets - self.secrets)
+        parts = {"id": self.id, "title": self.title, "content": self.content}
+        masked = mask_known(parts, secrets - self.secrets)
         return replace(self, **masked, secrets=secrets)
 
     @cached_property

@@ -43,8 +43,9 @@ def regression_set(database: Database, everything: bool = False) -> Iterator[dic
             loaded = load_cases(connection, [row.case_pk for row, _ in chosen])
             for row, why in chosen:
                 shown = Shown.of(case := loaded[row.case_pk])
+                name = case.ref if case.id in ambiguous else case.id
                 yield {
-                    "id": case.ref if case.id in ambiguous else case.id,
+                    "id": name if shown.id == case.id else f"{shown.id} {row.case_pk}",
                     "verdict": row.verdict,
                     "reason": mask_text(row.reason, shown.secrets),
                     "analyst": row.analyst,

@@ -26,8 +26,8 @@ logging.getLogger("apprise").propagate = False
 
 _PAUSE, _LONGEST_GATHERING = 1.0, 2.5
 """Escalations are gathered until none has come for a pause, but no longer than this."""
-_FLOOD_CASES, _FLOOD_PAUSE, _FLOOD_GATHERING = 5, 2.5, 60.0
-"""The same, just after a message about this many."""
+_FLOOD_PAUSE, _FLOOD_GATHERING = 3.5, 60.0
+"""The same for those, of any kind, that closely follow a message. A lone one still takes < 5 s."""
 _REPEATS, _REPEAT_SECONDS = 3, 300.0
 """One kind of attack gets this many messages in that time. The rest is then summed up."""
 _CHECK_SECONDS, _REMINDER_SECONDS = 5.0, 24 * 3600
@@ -46,7 +46,9 @@ class Notifications:
         self._show = http.show if isinstance(http, DryHttp) else None
         self._service = None if self._show else _service(own)
         self._announced: dict[Kind, deque[float]] = defaultdict(lambda: deque(maxlen=_REPEATS))
-        self._flood_at = self._checked_at = 0.0
+        self._told_at = self._checked_at = 0.0
+        self._told_rank = 0
+        """The highest severity in the last message."""
         self._waiting: dict[Kind, tuple[float, float]] = {}
         """When the first and last of each kind came, so that a held flood is not read each time."""
         for entry in outbox.owed():
@@ -83,7 +85,7 @@ class Notifications:
         self._outbox.settle({entry.key: {"verdict": entry.decision.verdict} for entry in news})
         self._waiting.clear()
         now = time.time()
-        self._flood_at = now if len(news) >= _FLOOD_CASES else 0.0
+        self._told_at, self._told_rank = now, max(_rank(_kind(entry)) for entry in news)
         for kind, times in [*self._announced.items()]:
             if now - times[-1] > _REPEAT_SECONDS:
                 del self._announced[kind]
@@ -106,11 +108,12 @@ class Notifications:
 
     def _is_time(self) -> bool:
         now = time.time()
-        fresh = (span for kind, span in self._waiting.items() if not self._is_repeat(kind, now))
-        seen = [moment for span in fresh for moment in span]
+        fresh = [kind for kind in self._waiting if not self._is_repeat(kind, now)]
+        seen = [moment for kind in fresh for moment in self._waiting[kind]]
         if not seen:
             return False
-        in_flood = min(seen) - self._flood_at < _FLOOD_PAUSE
+        is_worse = max(map(_rank, fresh)) > self._told_rank
+        in_flood = min(seen) - self._told_at < _FLOOD_PAUSE and not is_worse
         pause, most = (_FLOOD_PAUSE, _FLOOD_GATHERING) if in_flood else (_PAUSE, _LONGEST_GATHERING)
         return now - max(seen) >= pause or now - min(seen) >= most
 
@@ -123,7 +126,7 @@ class Notifications:
         for entry in news:
             kinds[_kind(entry)].append(entry)
         # The most severe first, and then the rarest, which a flood would bury.
-        order = sorted(kinds.values(), key=lambda same: (-_rank(same[0]), len(same)))
+        order = sorted(kinds.values(), key=lambda same: (-_rank(_kind(same[0])), len(same)))
         named = order[:_KINDS_NAMED]
         shown = masked(self._outbox.database, [same[0].decision for same in named])
         lines = []
@@ -135,8 +138,8 @@ class Notifications:
         link = page_link(self._config, "escalations")
         if len(news) == 1:
             lines += [f"Id: {defused(shown[0].id, 100)}", f"Why: {defused(shown[0].reason, 300)}"]
-            own = case_link(self._config, shown[0].ref)
-            link = own if len(own) <= _LONGEST_LINK else link
+            own = case_link(self._config, shown[0])
+            link = own if own and len(own) <= _LONGEST_LINK else link
         self._notify(counted(len(news), "new escalation"), lines, link, "failure")
 
     def _warnings(self) -> bool:
@@ -186,8 +189,9 @@ def _reads_markdown(service: apprise.Apprise) -> bool:
     return bool((forms[0] if isinstance(forms, tuple) else forms) == "markdown")
 
 
-def _rank(entry: Entry) -> int:
-    return SEVERITIES.index(entry.decision.severity or "medium")
+def _rank(kind: Kind) -> int:
+    _, _, severity = kind
+    return SEVERITIES.index(severity or "medium")
 
 
 def _service(config: NotifyConfig) -> apprise.Apprise:

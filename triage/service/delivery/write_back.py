@@ -8,8 +8,6 @@ import time
 import uuid
 from dataclasses import replace
 
-from sqlalchemy import select
-
 from memory.digest import digest
 from triage.cases.sources import holds
 from triage.domain.config import Config
@@ -19,11 +17,11 @@ from triage.service.delivery.finding import Finder, Target
 from triage.service.delivery.http import DeliveryFailed, Http
 from triage.service.delivery.outbox import Entry, Outbox, Told, held
 from triage.service.delivery.products import Client, text_in
+from triage.service.delivery.revisions import Governing, governing
 from triage.service.delivery.webhook import RETRACTION_HOLDS
-from triage.service.delivery.wording import case_link, defused, masked
+from triage.service.delivery.wording import case_link, defused, masked, page_link
 from triage.store import among
-from triage.store.decisions import load_decisions
-from triage.store.tables import cases, decisions, deliveries
+from triage.store.tables import deliveries
 
 NOT_FOUND = "the product has no such alert"
 _ATTACK, _CLOSED = "Grayzone escalated this", "Grayzone has closed it"
@@ -50,7 +48,7 @@ class WriteBack:
         order = (deliveries.c.escalated.desc(), deliveries.c.sent.is_(None))
         for entry in self._outbox.owed(due, order=order, limit=1):
             try:
-                self._write(self._governing(entry))
+                self._write(entry)
             except DeliveryFailed as error:
                 if error.status not in _ABOUT_ONE_ALERT:
                     # It steps back, in case it is the cause.
@@ -66,7 +64,7 @@ class WriteBack:
         if entry.sent is None and not entry.due:
             if not self._own.wants(decision) or not self._finder.lookups(decision):
                 return None
-            if self._outcome(entry)["says"] == "open":
+            if self._outcome(Governing(decision, entry.escalated))["says"] == "open":
                 return None
         waits = decision.status == "pending"
         return replace(entry, due=held(entry, RETRACTION_HOLDS * seconds if waits else seconds))
@@ -78,33 +76,26 @@ class WriteBack:
         due = None if ended else time.time() + wait
         self._outbox.change(entry.key, due=due, tries=entry.tries + 1, problem=problem)
 
-    def _governing(self, entry: Entry) -> Entry:
-        """Of an alert's revisions: one that is still escalated, or else the newest."""
-        same = (cases.c.id == entry.decision.id) & (cases.c.source == entry.decision.source)
-        query = select(*decisions.c["case_pk", "escalated"]).join(cases).where(same)
-        query = query.order_by(decisions.c.escalated.desc(), cases.c.revision.desc())
-        with self._outbox.database.reading() as connection:
-            pk, escalated = connection.execute(query.limit(1)).one()
-            return replace(
-                entry, decision=load_decisions(connection, [pk])[pk], escalated=escalated
-            )
-
-    def _outcome(self, entry: Entry) -> Told:
+    def _outcome(self, case: Governing) -> Told:
         """A case in review has no verdict yet, and a spot check's is secret; but for an attack."""
-        decision = entry.decision
-        if not entry.escalated and decision.status in ("pending", "review"):
+        decision = case.decision
+        is_attack = case.escalated or case.acknowledged or case.attack_label
+        if not is_attack and decision.status in ("pending", "review"):
             return {"says": "open", "verdict": None, "labelled": False, "closes": False}
-        dismissed = decision.verdict == self._config.task.dismissal and not entry.escalated
+        dismissed = decision.verdict == self._config.task.dismissal and not is_attack
         closes = self._own.close and dismissed and decision.status == "settled"
         return {
             "says": "dismissal" if dismissed else "attack",
-            "verdict": decision.verdict,
-            "labelled": decision.decided_by == "analyst",
+            "verdict": case.attack_label or decision.verdict,
+            "labelled": decision.decided_by == "analyst" or bool(case.attack_label),
             "closes": closes and self._own.wants(decision),
-        }
+        } | ({"overruled": case.overruled} if case.overruled else {})
 
     def _write(self, entry: Entry) -> None:
-        outcome, sent = self._outcome(entry), entry.sent or {}
+        with self._outbox.database.reading() as connection:
+            case = governing(connection, entry.decision, self._config.task)
+        entry = replace(entry, decision=case.decision, escalated=case.escalated)
+        outcome, sent = self._outcome(case), entry.sent or {}
         nothing_yet = entry.sent is None and outcome["says"] == "open"
         if (nothing_yet or outcome == sent.get("outcome")) and not sent.get("unfinished"):
             return self._outbox.settle({entry.key: entry.sent}, delivered=False)
@@ -161,17 +152,22 @@ class WriteBack:
 
     def _text(self, entry: Entry, outcome: Told, mark: str, closed: bool) -> str:
         (decision,) = masked(self._outbox.database, [entry.decision])
-        verdict = defused(decision.verdict or "", 60)
+        verdict = defused(outcome["verdict"] or "", 60)
         head = {
             "attack": f"{_ATTACK} as {verdict} ({decision.status}).",
             "dismissal": f"Grayzone judged this {verdict} ({decision.status}).",
             "open": "Grayzone has taken back its verdict, and is looking at this again.",
         }[outcome["says"]]
         reason = "" if decision.lane == "spot-check" else defused(decision.reason, 600)
+        if overruled := outcome.get("overruled"):
+            what = "An analyst's attack label" if outcome["labelled"] else "The attack verdict"
+            head += (
+                f" {what} on revision {decision.revision} stands, so Grayzone will not close"
+                f" this alert, though revision {overruled} was dismissed."
+            )
         lines = [f"{head} {_CLOSED}." if closed else head, reason and f"Why: {reason}"]
-        return "\n\n".join(
-            filter(None, [*lines, case_link(self._config, decision.ref), f"Ref {mark}"])
-        )
+        link = case_link(self._config, decision) or page_link(self._config, "cases")
+        return "\n\n".join(filter(None, [*lines, link, f"Ref {mark}"]))
 
 
 def _key(decision: Decision) -> str:
