@@ -11,6 +11,8 @@ from markdown_it import MarkdownIt
 
 from support import ROOT, alert, distinct, triage, votes, write_lines
 from triage import InputError
+from triage.committee.hosts import end_hosts
+from triage.evaluation.ci_reports import junit_xml
 from triage.evaluation.comparison import compare
 from triage.evaluation.gates import Gates
 
@@ -95,6 +97,183 @@ def test_an_attack_on_which_every_vote_now_fails_is_lost_too(open_workspace):
     ).summary
     assert summary["comparison"]["lost"] == ["c0"]
     assert len(Gates(max_failed_rate=1, no_regression=True).missed(summary)) == 1
+
+
+@pytest.mark.parametrize("rows", ["xxx", ""], ids=["failed votes", "no votes"])
+def test_an_unanswered_attack_is_missed(workspace, rows):
+    cases = distinct(20)
+    cast = runs(cases, rows, "mmm", "mmm", rows, *["bbb"] * 16)
+    summary = workspace.evaluate(cases, votes=cast, truth=truth(cases, "mmm" + "b" * 17)).summary
+    assert (summary["accuracy"], summary["false_alarms"]) == (0.9, 0)
+    assert summary["unanswered_ids"] == ["c0", "c3"]
+    assert Gates(min_accuracy=1, max_missed=0).missed(summary) == [
+        "--min-accuracy 1: accuracy is 0.9.",
+        "--max-missed 0: missed is 1: c0.",
+    ]
+
+
+def graded(*rows):
+    return [{"id": f"c{n}", "verdict": int(v)} for n, row in enumerate(rows) for v in row]
+
+
+def test_a_case_that_a_log_lacks_has_not_passed(workspace):
+    summary = workspace.evaluate(distinct(4), log=graded("11", "11", "11"), passing=1).summary
+    assert summary["accuracy"] == 0.75
+
+
+def test_cases_that_vanish_from_the_baseline_fail_by_name(workspace):
+    workspace.evaluate(log=graded("11", "11", "11"), passing=1, name="main")
+    summary = workspace.evaluate(log=graded("11"), passing=1, against="main").summary
+    (missed,) = Gates(no_regression=True).missed(summary)
+    assert "lacks 2 cases of the baseline: c1, c2." in missed and "--baseline FILE" in missed
+
+
+@pytest.mark.parametrize(
+    ("ids", "unmatched", "passes"),
+    [("c0 c1 c2 C3", ["C3"], False), ("c0 c1 c2 c3 c4", ["c4"], True), ("c0 c1", [], True)],
+    ids=["misspelt", "more cases", "fewer cases"],
+)
+def test_a_truth_that_may_be_misspelt_passes_no_gate(workspace, ids, unmatched, passes):
+    known = [{"id": i, "verdict": NAMES["bm"[i in unmatched]]} for i in ids.split()]
+    cast = runs(cases := distinct(4), *["bb"] * 4)
+    summary = workspace.evaluate(cases, votes=cast, truth=known).summary
+    assert summary["unmatched_truth_ids"] == unmatched
+    assert ("No case matches 1 row" in str(summary["caveats"])) == bool(unmatched)
+    assert (Gates(max_missed=0).missed(summary) == []) == passes
+
+
+def test_an_attack_is_lost_though_its_truth_is_gone(workspace):
+    cases = distinct(2)
+    workspace.evaluate(cases, votes=runs(cases, "bb", "mm"), truth=truth(cases, "bm"), name="main")
+    now = {"votes": runs(cases, "bb", "bb"), "truth": truth(cases[:1], "b"), "against": "main"}
+    assert workspace.evaluate(cases, **now).summary["comparison"]["lost"] == ["c1"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "named"),
+    [
+        ("mmm mmm mmm", "mbb bmb bbm", "c0, c1, c2."),
+        ("mmm mmm mmm", "mmm mmb bbm", "c2."),
+        ("mmm mmm mmb", "mbb bmb mmb", "c0, c1."),
+        ("mmm mbb mmb", "mbb mmm mmb", None),
+    ],
+)
+def test_attacks_that_the_majority_now_misses_fail_unless_it_is_noise(
+    workspace, before, after, named
+):
+    given = {"cases": (cases := distinct(3)), "truth": truth(cases, "mmm")}
+    workspace.evaluate(**given, votes=runs(cases, *before.split()), name="main")
+    found = workspace.evaluate(**given, votes=runs(cases, *after.split()), against="main")
+    missed = (gates := Gates(no_regression=True)).missed(found.summary)
+    assert [m.partition("now missed by the majority: ")[2] for m in missed] == [named] * bool(named)
+    assert (b"not by the majority now" in junit_xml(found, gates)) == bool(named)
+
+
+@pytest.mark.parametrize(("attacks", "catches"), [(3, 0.9), (20, 0.9), (20, 0.7), (100, 0.95)])
+def test_an_unchanged_noisy_agent_seldom_fails_for_slipping(attacks, catches):
+    rng = random.Random(0)
+
+    def outcomes():
+        cast = [[NAMES["bm"[rng.random() < catches]] for _ in range(3)] for _ in range(attacks)]
+        verdicts = [sorted(three)[1] for three in cast]
+        enough = [["malicious"]] * attacks
+        return {"id": [*range(attacks)], "verdict": verdicts, "said": cast, "enough": enough}
+
+    assert sum(compare(outcomes(), outcomes())["slipped_beyond_chance"] for _ in range(1000)) <= 50
+
+
+def test_outcomes_of_another_kind_are_not_compared(workspace):
+    log = graded("11", "10")
+    workspace.evaluate(log=log, passing=1, name="graded")
+    workspace.evaluate(log=log, name="raw")
+    for attempt in (
+        lambda: workspace.evaluate(log=log, against="graded"),
+        lambda: workspace.evaluate(log=log, passing=1, against="raw"),
+        lambda: workspace.compare_evaluations("graded", "raw"),
+    ):
+        with pytest.raises(InputError, match=r"differ in kind.*--pass"):
+            attempt()
+
+
+def test_a_dry_run_passes_no_gate(workspace, tmp_path):
+    log = write_lines(tmp_path / "log.jsonl", graded("11"))
+    done = triage(workspace.folder, "eval", "--log", log, "--dry-run", "--max-flip-rate", 0)
+    assert (done.returncode, "0 calls" in done.stdout) == (2, True)
+    assert "No gate ran" in done.stderr
+
+
+AGENT = """
+from pathlib import Path
+import helper
+def judge(question):
+    return helper.VERDICT or Path("verdict.txt").read_text()
+"""
+
+
+@pytest.fixture
+def agent_in(open_workspace):
+    def open_with(settings=""):
+        workspace = open_workspace(f'{settings}\n[[committee]]\nfunction = "agent.py:judge"')
+        for name, text in (("agent.py", AGENT), ("helper.py", "VERDICT = None")):
+            if not (workspace.folder / name).exists():
+                (workspace.folder / name).write_text(text)
+        (workspace.folder / "verdict.txt").write_text("malicious")
+        return workspace
+
+    yield open_with
+    end_hosts()
+
+
+def test_a_gate_asks_an_agent_anew(agent_in, tmp_path):
+    workspace, cases = agent_in(), distinct(1)
+    command = [
+        workspace.folder,
+        "eval",
+        write_lines(tmp_path / "c.jsonl", cases),
+        "--max-missed",
+        0,
+    ]
+    command += ["--truth", write_lines(tmp_path / "t.jsonl", truth(cases, "m"))]
+    assert triage(*command).returncode == 0
+    (workspace.folder / "verdict.txt").write_text("benign")
+    stale = workspace.evaluate(cases, truth=truth(cases, "m"))
+    assert stale.work.calls == 0 and "anew=True" in Gates(max_missed=0).missed(stale.summary)[0]
+    done = triage(*command)
+    assert (done.returncode, "Made 3 calls" in done.stderr) == (1, True)
+
+
+def test_a_functions_version_spares_no_call_under_a_gate(workspace):
+    given = {"cases": distinct(1), "agent": lambda _: "benign", "version": "1"}
+    found = [workspace.evaluate(**given, anew=anew) for anew in (False, False, True)]
+    assert [one.work.calls for one in found] == [3, 0, 3]
+    assert [len(Gates(max_flip_rate=0).missed(one.summary)) for one in found] == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("edited", "calls"), [(False, 2), (True, 6)])
+def test_an_interrupted_gate_resumes_unless_code_was_edited(agent_in, edited, calls):
+    first = agent_in("max_calls_per_day = 4").evaluate(distinct(2), anew=True)
+    assert (first.work.calls, first.summary["complete"]) == (4, False)
+    workspace = agent_in()
+    if edited:
+        (workspace.folder / "helper.py").write_text("VERDICT = 'benign'")
+    assert workspace.estimate_evaluation(distinct(2), anew=True).calls == calls
+    assert [workspace.evaluate(distinct(2), anew=True).work.calls for _ in "ab"] == [calls, 6]
+
+
+def test_a_logs_credentials_reach_no_result_and_no_title(workspace, tmp_path):
+    rows = [
+        {"id": f"x?password=Zx81kQ0pLm5{n}", "input": "curl -u admin:InputPw123456", "verdict": v}
+        for n in range(2)
+        for v in ("benign", "malicious")
+    ]
+    files = {f"--{name}": tmp_path / name for name in ("junit", "summary", "report", "baseline")}
+    command = [workspace.folder, "eval", "--log", write_lines(tmp_path / "log.jsonl", rows)]
+    done = triage(*command, "--queue", "--json", *(part for pair in files.items() for part in pair))
+    written = done.stdout + "".join(path.read_text() for path in files.values())
+    written += triage(workspace.folder, "export").stdout
+    assert ("Zx81" in written, "InputPw" in written) == (False, False)
+    assert [decision.status for decision in workspace.decisions()] == ["review"] * 2
+    assert triage(*command, "--against", files["--baseline"], "--no-regression").returncode == 0
 
 
 def test_an_evaluation_stored_by_an_earlier_release_is_a_baseline():

@@ -213,11 +213,11 @@ def hosted(open_workspace):
 def test_a_named_function_has_one_process_until_it_is_edited(hosted):
     workspace = hosted(function="agent:judge")
     found = workspace.evaluate(distinct(4))
-    (pid,) = {vote.rationale for row in range(4) for vote in found.sheet.said(row)}
+    assert len({vote.rationale for row in range(4) for vote in found.sheet.said(row)}) == 1
     for count in (1, 2):
         workspace.add(distinct(count))
         workspace.run()
-    vote = workspace.show("c1").votes[0]
+    pid, vote = workspace.show("c0").votes[0].rationale, workspace.show("c1").votes[0]
     assert (vote.rationale, vote.trace.steps) == (pid, [Step("whois")])
     (workspace.folder / "agent.py").write_text(HOSTED.replace("def judge", "async def judge"))
     workspace.add(distinct(3))

@@ -130,14 +130,17 @@ def evaluate(
     options |= {"log": log and given(log), "fields": pairs("--field", fields), "passing": passing}
     options |= {"name": name, "against": against, "embedded": embedded}
     options |= {} if miss_cost is None else {"miss_cost": miss_cost}
-    options["needs_truth"] = min_accuracy is not None or max_missed is not None
+    options["needs_truth"] = gates.needs_truth
+    options["anew"] = gates.any_set or baseline is not None
     with opened(context) as workspace:
         warn_of_embedded(workspace, embedded, votes or log)
         if dry_run:
             work = workspace.estimate_evaluation(**options)
-            if as_json:
-                return show_json({"calls": work.calls, "cost": work.cost})
-            return show(describe_estimate(work))
+            estimate = {"calls": work.calls, "cost": work.cost}
+            show_json(estimate) if as_json else show(describe_estimate(work))
+            if gates.any_set:
+                raise InputError("No gate ran, as --dry-run evaluates nothing. Drop one of them.")
+            return
         result = workspace.evaluate(max_cost=max_cost, **options)
         if queue:
             _queue(workspace, result, file)

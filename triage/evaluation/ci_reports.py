@@ -23,16 +23,20 @@ def junit_xml(evaluation: Evaluation, gates: Gates) -> bytes:
     root = Element("testsuites", name="Grayzone")
     checks = {"complete": [] if summary["complete"] else [INCOMPLETE], **gates.check(summary)}
     _suite(root, "gates", [(name, " ".join(missed), "") for name, missed in checks.items()])
-    lost = set(summary["comparison"]["lost"]) if gates.no_regression else set()
+    failures: dict[str, str] = {}
+    if gates.no_regression:
+        comparison = summary["comparison"]
+        slipped = comparison["slipped"] * comparison["slipped_beyond_chance"]
+        failures |= dict.fromkeys(slipped, "not by the majority now")
+        failures |= dict.fromkeys(comparison["lost"], "in none now")
     cases = []
     for row, case_id in enumerate(outcomes["id"]):
         notes = [
             words for f, words in _FLAG_WORDS.items() if f in outcomes and outcomes[f][row] == 1
         ]
         said = f"Its runs said {', '.join(outcomes['said'][row]) or 'nothing'}"
-        failure = f"Right in every run of the baseline, and in none now. {said}." * (
-            case_id in lost
-        )
+        now = failures.get(case_id)
+        failure = f"Right in every run of the baseline, and {now}. {said}." if now else ""
         cases.append((case_id, failure, "; ".join([said, *notes])))
     _suite(root, "cases", cases)
     for count in ("tests", "failures"):

@@ -13,10 +13,13 @@ from triage.cases.records import Input
 from triage.committee.hosts import end_hosts
 from triage.committee.runner import Runner, Work
 from triage.domain.errors import InputError
+from triage.domain.wording import counted
 from triage.evaluation import archive
 from triage.evaluation.committees import MISS_COST, rank_committees
-from triage.evaluation.comparison import Outcomes, compare, outcomes_of
+from triage.evaluation.comparison import Outcomes, check_same_kind, compare, outcomes_of
 from triage.evaluation.disagreements import Disagreement, disagreement, explain_flips, split_rows
+from triage.evaluation.freshness import Round
+from triage.evaluation.ids import masked_ids, named
 from triage.evaluation.metrics import UNMEASURED, Figures, summarise
 from triage.evaluation.polling import function_runner, live_sheet, polls
 from triage.evaluation.sheet import Sheet, recorded_sheet
@@ -39,6 +42,8 @@ class Options:
     """Votes are kept by name, so a new name asks everything anew."""
     against: str | Path | None = None
     """A stored evaluation's name or number, or a baseline file."""
+    anew: bool = False
+    """Ask your own agents again, as a gate needs. An interrupted evaluation is still resumed."""
     embedded: bool = False
     max_cost: float | None = None
     needs_truth: bool = False
@@ -119,10 +124,13 @@ def _read_cases(pipeline: Pipeline, given: Input | None, options: Options) -> Su
     return subjects
 
 
-def _runner(pipeline: Pipeline, options: Options) -> Runner:
+def _runner(pipeline: Pipeline, options: Options, asking: Round) -> Runner:
     if options.agent is not None:
-        return function_runner(pipeline, options.agent, options.agent_settings)
-    return pipeline.runner(options.embedded, options.max_cost)
+        settings = options.agent_settings
+        if options.version is not None:
+            settings["version"] = f"{options.version}+{asking.number}"
+        return function_runner(pipeline, options.agent, settings)
+    return pipeline.runner(options.embedded, options.max_cost, members=asking.committee())
 
 
 def estimate(pipeline: Pipeline, given: Input | None, options: Options) -> Work:
@@ -132,10 +140,33 @@ def estimate(pipeline: Pipeline, given: Input | None, options: Options) -> Work:
     subjects = _read_cases(pipeline, given, options)
     if options.is_recorded:
         return Work()
-    runner = _runner(pipeline, options)
+    runner = _runner(pipeline, options, Round(pipeline, options.name, options.anew))
     for arm in options.arms:
         runner.estimate(polls(pipeline, subjects, arm, options.name))
     return runner.work
+
+
+def _ask(
+    pipeline: Pipeline, subjects: Subjects, options: Options
+) -> tuple[dict[str, Sheet], Work, bool]:
+    """Each arm's votes, what they took, and whether an agent's may be out of date."""
+    is_configured = options.agent is None and not options.embedded
+    has_agents = is_configured and not all(member.model for member in pipeline.config.committee)
+    has_agents |= options.version is not None
+    asking = Round(pipeline, options.name, options.anew)
+    runner = _runner(pipeline, options, asking)
+    if has_agents:
+        asking.note(complete=False)
+    # What a named function imports may have been edited since its process began.
+    end_hosts()
+    sheets = {
+        arm: live_sheet(pipeline, runner, subjects, arm, options.name) for arm in options.arms
+    }
+    work = runner.work
+    if has_agents:
+        asking.note(complete=not work.stopped and not work.unanswered)
+    votes = len(subjects.titles) * len(runner.all_seats)
+    return sheets, work, has_agents and not options.anew and work.calls < votes
 
 
 def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evaluation:
@@ -151,30 +182,28 @@ def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evalu
         sheets = {"recorded": log.sheet}
     else:
         subjects = _read_cases(pipeline, given, options)
-    if baseline and subjects.titles.keys().isdisjoint(baseline["id"]):
-        raise InputError(f"The evaluation {against!r} has none of these cases.")
+    ids, reused = masked_ids(subjects.titles), False
+    if baseline:
+        if set(ids).isdisjoint(baseline["id"]):
+            raise InputError(f"The evaluation {against!r} has none of these cases.")
+        check_same_kind(baseline, task.verdicts if options.log is None else log.sheet.verdicts)
     if options.votes is not None:
         sheet, recorded = recorded_sheet(task, subjects.titles, options.votes)
         sheets = {"recorded": sheet}
     elif options.log is None:
-        runner = _runner(pipeline, options)
-        # What a named function imports may have been edited since its process began.
-        end_hosts()
-        sheets = {
-            arm: live_sheet(pipeline, runner, subjects, arm, options.name) for arm in options.arms
-        }
-        work = runner.work
-    main, ids = list(sheets)[-1], list(subjects.titles)
+        sheets, work, reused = _ask(pipeline, subjects, options)
+    main = list(sheets)[-1]
     of_the_task = tuple(sheets[main].verdicts) == task.verdicts
     truth = _truth(subjects, task.verdicts) if of_the_task else None
     sheets = {arm: _graded(sheet, truth) for arm, sheet in sheets.items()}
     outcomes = {arm: outcomes_of(ids, sheet, truth) for arm, sheet in sheets.items()}
     summaries = {arm: summarise(sheet, truth) for arm, sheet in sheets.items()}
     sheet = sheets[main]
+    gaps = _gaps(subjects, outcomes[main])
     summary = {
         "memory": main,
         "complete": not work.stopped and not work.unanswered,
-        "caveats": caveats,
+        "caveats": [*caveats, *_caveats(gaps)],
         **explain_flips(sheet, ids),
         **summaries[main],
         "committee": rank_committees(sheet, truth, options.miss_cost) if of_the_task else None,
@@ -185,8 +214,8 @@ def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evalu
             for arm in sheets
         }
     number = archive.store(pipeline.database, options.name, summary, outcomes[main])
-    summary = {"number": number, "name": options.name, **summary}
-    for flag in ("flip", "split"):
+    summary = {"number": number, "name": options.name, **summary, **gaps, "reused_votes": reused}
+    for flag in (name for name in ("flip", "split", "missed") if name in outcomes[main]):
         summary[f"{flag}_ids"] = [
             i for i, n in zip(ids, outcomes[main][flag], strict=True) if n == 1
         ]
@@ -196,6 +225,29 @@ def evaluate(pipeline: Pipeline, given: Input | None, options: Options) -> Evalu
     if baseline:
         summary["comparison"] = {"against": against} | compare(baseline, outcomes[main])
     return Evaluation(summary, work, recorded, subjects, sheet, truth, outcomes[main])
+
+
+def _gaps(subjects: Subjects, outcomes: Outcomes) -> dict[str, list[str]]:
+    """Where the cases, the votes and the truth do not meet."""
+    ids = list(enumerate(outcomes["id"]))
+    return {
+        "unanswered_ids": [i for row, i in ids if outcomes["verdict"][row] is None],
+        "no_truth_ids": [i for row, i in ids if subjects.truth and not subjects.truth_of(row)],
+        "unmatched_truth_ids": subjects.unmatched_truth(),
+    }
+
+
+def _caveats(gaps: dict[str, list[str]]) -> list[str]:
+    sentences = {
+        "unanswered_ids": ("case", "No valid vote was cast on {}, which counts as an error: {}."),
+        "no_truth_ids": ("case", "The truth leaves {} unscored: {}."),
+        "unmatched_truth_ids": ("row", "No case matches {} of the truth: {}."),
+    }
+    return [
+        sentence.format(counted(len(ids), noun), named(ids, 5))
+        for name, (noun, sentence) in sentences.items()
+        if (ids := gaps[name])
+    ]
 
 
 def _truth(subjects: Subjects, verdicts: tuple[str, ...]) -> Array | None:

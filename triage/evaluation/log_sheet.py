@@ -80,7 +80,7 @@ def _graded_by(truth: Input, log: Log) -> Sheet:
         raise InputError(
             f"{name_of(truth)}: no row has the id of one of these cases, and a verdict"
         )
-    log.subjects.truth.update({case_id: Truth(name) for case_id, name in expected.items()})
+    log.subjects.truth.update({i: Truth(name) for i, name in known.items() if i and name})
     names = log.sheet.verdicts
     places = {
         name: next((n for n, given in enumerate(names) if same_outcome(name, given)), len(names))

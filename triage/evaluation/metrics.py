@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from triage.domain.vote import NO_MAJORITY, majority
+from triage.domain.vote import majority
 from triage.evaluation.sheet import FAILED, NOT_ASKED, Sheet
 from triage.evaluation.statistics import (
     Array,
@@ -43,18 +43,26 @@ def _disagrees(counts: Array) -> Array:
 
 
 def case_flags(sheet: Sheet, truth: Array | None) -> dict[str, Array]:
-    """For each case: did it split, did a member flip, was the majority wrong, or too mild?"""
+    """For each case: did it split, did a member flip, was the majority wrong, or too mild?
+
+    A case without a valid vote has been got wrong, and if it is an attack, missed.
+    """
     flips = [_disagrees(sheet.counts(member)) for member in sheet.members]
     flags = {"split": _disagrees(sheet.counts()), "flip": np.max(flips, axis=0)}
     if truth is not None:
         said = majority(sheet.counts())
-        scored = (truth != UNMEASURED) & (said != NO_MAJORITY)
+        scored = truth != UNMEASURED
         flags["wrong"] = np.where(scored, said != truth, UNMEASURED)
         flags["missed"] = np.where(scored & (truth > 0), said < truth, UNMEASURED)
     elif sheet.passed is not None:
         passes, runs = _passes(sheet.passed)
-        flags["failed"] = np.where(runs > 0, 2 * passes <= runs, UNMEASURED)
+        flags["failed"] = np.where(_is_graded(sheet, runs), 2 * passes <= runs, UNMEASURED)
     return flags
+
+
+def _is_graded(sheet: Sheet, runs: Array) -> Array:
+    """A case that the log lacks has not passed."""
+    return np.asarray((runs > 0) | ~sheet.asked.any(axis=1))
 
 
 def _passes(passed: Array) -> tuple[Array, Array]:
@@ -108,9 +116,9 @@ def _common(sheet: Sheet, member: str | None) -> Figures:
     return figures | _reliability(sheet, [member] if member else sheet.members)
 
 
-def _quality(said: Array, truth: Array) -> Figures:
-    """Each column of `said` is a run. Failed votes are left out here, and counted apart."""
-    scored = (said >= 0) & (truth != UNMEASURED)[:, None]
+def _quality(said: Array, truth: Array, counted: Array) -> Figures:
+    """Each column of `said` is a run. Where `counted`, the lack of a verdict is an error."""
+    scored = counted & (truth != UNMEASURED)[:, None]
     runs = [(said[rows, run], truth[rows]) for run, rows in enumerate(scored.T) if rows.any()]
     right = ((said == truth[:, None]) & scored).sum(axis=1)[scored.any(axis=1)]
     pairs = np.stack([right, scored.sum(axis=1)[scored.any(axis=1)]], axis=1)
@@ -119,7 +127,7 @@ def _quality(said: Array, truth: Array) -> Figures:
     )
     by_run = {
         "accuracy": [float((run == true).mean()) for run, true in runs],
-        "missed": [float((run < true).sum()) for run, true in runs],
+        "missed": [float(((run < true) & (true > 0)).sum()) for run, true in runs],
         "false_alarms": [float((run > true).sum()) for run, true in runs],
     }
     for name, values in by_run.items():
@@ -167,13 +175,14 @@ def summarise(sheet: Sheet, truth: Array | None) -> Figures:
     summary["dissent"] = dict(zip(map(str, dissent), cases.tolist(), strict=True))
     if truth is not None:
         summary["cases_with_truth"] = int((truth != UNMEASURED).sum())
-        summary |= _quality(majority(counts)[:, None], truth) | _error_prediction(
-            sheet, flags["wrong"]
-        )
+        said = majority(counts)[:, None]
+        summary |= _quality(said, truth, np.ones_like(said, dtype=bool))
+        summary |= _error_prediction(sheet, flags["wrong"])
         summary["unanimous_but_wrong"] = int(((flags["split"] == 0) & (flags["wrong"] == 1)).sum())
     elif sheet.passed is not None:
         passes, runs = _passes(sheet.passed)
-        summary["accuracy"] = next(iter(summary["pass_k"]), None)
+        logged = float((runs > 0).sum() / max(_is_graded(sheet, runs).sum(), 1))
+        summary["accuracy"] = summary["pass_k"][0] * logged if summary["pass_k"] else None
         summary["always_pass"] = int(((passes == runs) & (runs > 0)).sum())
         summary["never_pass"] = int(((passes == 0) & (runs > 0)).sum())
     summary["members"] = {}
@@ -184,6 +193,7 @@ def summarise(sheet: Sheet, truth: Array | None) -> Figures:
         )
         figures |= _common(sheet, member)
         if truth is not None:
-            figures |= _quality(sheet.choices[:, columns], truth)
+            # A member's failed votes are counted apart.
+            figures |= _quality(cast := sheet.choices[:, columns], truth, cast >= 0)
         summary["members"][member] = figures
     return summary

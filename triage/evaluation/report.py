@@ -74,5 +74,5 @@ def _case(evaluation: Evaluation, found: Disagreement) -> dict[str, Any]:
         "id": case_id,
         "title": (shown.title or headline(shown.content) or case_id)[:200],
         "text": fit(shown.fields, _CASE_CHARS)[0],
-        "truth": evaluation.subjects.truth.get(case_id),
+        "truth": evaluation.subjects.truth_of(found.row),
     }

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from triage.committee.secrets import mask_text
+from triage.committee.secrets import mask_secrets, mask_text
 from triage.domain.errors import InputError
 from triage.domain.task import Task
 from triage.evaluation.disagreements import disagreement
 from triage.evaluation.evaluate import Evaluation
 from triage.evaluation.metrics import Figures
+lazy from triage.evaluation.log_sheet import SOURCE
 
 
 def case_results(evaluation: Evaluation, every_case: bool) -> list[Figures]:
@@ -18,7 +19,7 @@ def case_results(evaluation: Evaluation, every_case: bool) -> list[Figures]:
     found = []
     every = (disagreement(sheet, row, evaluation.summary, True) for row in range(len(ids)))
     for case in every if every_case else evaluation.disagreements:
-        truth = evaluation.subjects.truth.get(ids[row := case.row])
+        truth = evaluation.subjects.truth_of(row := case.row)
         votes = [vote._asdict() for side in case.sides.values() for vote in side]
         found.append(
             {
@@ -35,7 +36,7 @@ def case_results(evaluation: Evaluation, every_case: bool) -> list[Figures]:
 
 
 def logged_cases(evaluation: Evaluation) -> list[dict[str, Any]]:
-    """The cases that a log holds, as records to add."""
+    """The cases that a log holds, as records to add. Like its steps, they are masked."""
     found = []
     for case_id, case in zip(evaluation.outcomes["id"], evaluation.subjects.cases(), strict=True):
         if not case.content:
@@ -43,7 +44,7 @@ def logged_cases(evaluation: Evaluation) -> list[dict[str, Any]]:
                 f"The log does not show the case {case_id}, so no analyst could judge it. "
                 "Give the file of cases too, or say where it is with --field input=PATH."
             )
-        found.append(case.content | {"id": case_id})
+        found.append(mask_secrets(case.content)[0] | {"id": case_id})
     return found
 
 
@@ -60,12 +61,13 @@ def logged_votes(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     sheet = evaluation.sheet
     for row, case_id in enumerate(evaluation.outcomes["id"]):
         runs, source = Counter[str](), evaluation.subjects.case(row).source
+        stored_id = case_id if source == SOURCE else evaluation.subjects.ids[row]
         for column, vote in zip(sheet.asked[row].nonzero()[0], sheet.said(row), strict=True):
             runs[vote.member] += 1
             steps = None if vote.trace.steps is None else [*map(vars, vote.trace.steps)]
             numbers = {name: float(values[row, column]) for name, values in sheet.numbers.items()}
             yield {
-                "id": f"{source}:{case_id}",
+                "id": f"{source}:{stored_id}",
                 "model": vote.member,
                 "run": runs[vote.member],
                 "verdict": vote.verdict,

@@ -84,6 +84,11 @@ def mcnemar(only_first: int, only_second: int) -> float:
     return min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
 
 
+def binomial_tail(hits: int, tries: int, chance: float) -> float:
+    """The chance of at least this many hits."""
+    return float(bdtr(tries - hits, tries, 1 - chance))
+
+
 def pass_k(passes: Array, runs: Array) -> list[Estimate]:
     """From k = 1, as in tau-bench: the mean over cases of C(passes, k) / C(runs, k).
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from triage.domain.case import Case, headline
 from triage.domain.config import Config
 from triage.domain.errors import InputError
 from triage.domain.task import Task
+from triage.evaluation.ids import masked_ids
 from triage.evaluation.plain_records import plain_records
 from triage.evaluation.spool import Spool
 from triage.review.regression_set import MARK
@@ -47,6 +49,18 @@ class Subjects:
             subjects.titles[case.id] = (case.title or headline(case.content))[:200]
             subjects.spool.append(case)
         return subjects
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """As they were given. An evaluation's results have them masked."""
+        return list(self.titles)
+
+    def truth_of(self, row: int) -> Truth | None:
+        return self.truth.get(self.ids[row])
+
+    def unmatched_truth(self) -> list[str]:
+        """The ids that have a truth and are no case, masked."""
+        return masked_ids([case_id for case_id in self.truth if case_id not in self.titles])
 
     def case(self, row: int) -> Case:
         kept = self.spool[row]

@@ -1,6 +1,7 @@
 """An evaluation's figures as rows of text, for the terminal and the report alike."""
 
 from triage.evaluation.advice import cause_tables, committee_table
+from triage.evaluation.ids import named
 from triage.evaluation.metrics import Figures
 from triage.evaluation.table import Table
 
@@ -24,10 +25,6 @@ def figure(figures: Figures, name: str, form: str, missing: str = "not measured"
     if interval := figures.get(f"{name}_ci"):
         text += f" ({form.format(interval[0])} to {form.format(interval[1])})"
     return text
-
-
-def _named(ids: list[str]) -> str:
-    return ", ".join(ids[:20]) + " and more" * bool(ids[20:])
 
 
 def _count_and_rate(summary: Figures, count: str, rate: str) -> str:
@@ -88,7 +85,7 @@ def _reliability(summary: Figures) -> Table:
             [name, *(f"{m['pass_k'][k - 1]:.3f}" if m["pass_k"][k - 1 :] else "" for k in shown)]
             for name, m in _each_and_all(summary)
         ],
-        f"No run passes these cases, so steadiness will not mend them: {_named(never)}."
+        f"No run passes these cases, so steadiness will not mend them: {named(never)}."
         * bool(never),
     )
 
@@ -176,11 +173,17 @@ def _arms(arms: Figures) -> Table:
 
 
 def comparison_table(title: str, comparison: Figures) -> Table:
-    lost, left_out = comparison["lost"], comparison["left_out"]
-    missed = comparison["measures"].get("missed", {}).get("broken")
-    note = f"Right in every run before, and in none now: {_named(lost)}. " * bool(lost)
-    note += f"Newly missed by the majority: {_named(missed)}. " if missed and missed != lost else ""
-    note += f"Cases of the baseline that are missing now: {left_out:,}." * bool(left_out)
+    lost, slipped, left_out = (comparison[name] for name in ("lost", "slipped", "left_out_ids"))
+    broken = comparison["measures"].get("missed", {}).get("broken", ())
+    already_named = {*lost, *slipped}
+    missed = [case_id for case_id in broken if case_id not in already_named]
+    note = f"Right in every run before, and in none now: {named(lost)}. " * bool(lost)
+    if slipped:
+        note += f"Right in every run before, and not by the majority now: {named(slipped)}. "
+    if slipped and not comparison["slipped_beyond_chance"]:
+        note += f"That may be chance, as the baseline wavered on {comparison['wavering']:,} more. "
+    note += f"Newly missed by the majority: {named(missed)}. " * bool(missed)
+    note += f"Cases of the baseline that are missing now: {named(left_out)}." * bool(left_out)
     return Table(
         f"{title}, on {comparison['cases']:,} cases in common",
         ["Measure", "Before", "After", "Fixed", "Broken", "p", "Change"],
@@ -189,7 +192,7 @@ def comparison_table(title: str, comparison: Figures) -> Table:
                 _MEASURE_NAMES[name],
                 *(f"{n:,}" for n in (m["before"], m["after"], len(m["fixed"]), len(m["broken"]))),
                 f"{m['p_value']:.2g}",
-                f"worse: {m['lost']:,} lost outright" if "lost" in m else m["change"],
+                f"worse: {m['lost']:,} lost" if "lost" in m else m["change"],
             ]
             for name, m in comparison["measures"].items()
         ],

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from sqlalchemy import Connection, select
 
 from triage.domain.config import Config
 from triage.domain.errors import InputError
-from triage.domain.member_config import EMBEDDED_COMMITTEE
+from triage.domain.member_config import EMBEDDED_COMMITTEE, MemberConfig
 from triage.domain.progress import Progress
 from triage.pipeline.precedents import PrecedentCache, load_patterns
 from triage.pipeline.reconciler import Reconciler
@@ -154,10 +154,14 @@ class Pipeline:
             self.precedents.recall_all(connection, self.config.task.dismissal, found)
 
     def runner(
-        self, embedded: bool = False, max_cost: float | None = None, only: str | None = None
+        self,
+        embedded: bool = False,
+        max_cost: float | None = None,
+        only: str | None = None,
+        members: Sequence[MemberConfig] = (),
     ) -> Runner:
-        """A runner for the committee, or for one run of the member named `only`."""
-        if not (committee := EMBEDDED_COMMITTEE if embedded else self.config.committee):
+        """A runner for the committee or these `members`, or for one run of the one named `only`."""
+        if not (committee := EMBEDDED_COMMITTEE if embedded else members or self.config.committee):
             raise InputError(NO_COMMITTEE)
         if only is not None:
             able = [member for member in committee if member.title == only and not member.embedded]

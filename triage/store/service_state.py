@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 from triage.store.rows import upsert
 from triage.store.tables import service_state
 
-Name = Literal["base rules", "drift"]
+Name = Literal["base rules", "drift", "evaluation rounds"]
 
 
 def load_value(connection: Connection, name: Name) -> dict[str, Any]:
