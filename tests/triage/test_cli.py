@@ -28,7 +28,7 @@ def test_the_loop_from_outside(tmp_path):
         assert "Scan \\x1b[2J[red]" in output
     assert triage(folder, "label", "c1", "TP", "--reason", "Seen it").returncode == 0
     (tmp_path / "feedback.csv").write_text(
-        "id,verdict,comment\nc3,Benign,Our scanner\nc2,perhaps,\n"
+        "id,verdict,comment\nc3,Benign,Our scanner runs every night\nc2,perhaps,\n"
     )
     imported = triage(folder, "feedback", "import", tmp_path / "feedback.csv")
     assert imported.returncode == 1
@@ -42,7 +42,7 @@ def test_the_loop_from_outside(tmp_path):
     triage(folder, "rules", "add", "Scans are fine.")
     rules = json.loads(triage(folder, "rules", "list", "--json").stdout)
     assert [(rule["text"], rule["state"]) for rule in rules] == [
-        ("Our scanner", "draft"),
+        ("Our scanner runs every night", "draft"),
         ("Scans are fine.", "active"),
     ]
 

@@ -227,6 +227,7 @@ def test_the_first_screen_leads_to_a_run_and_tells_the_truth_about_it(
     page.get_by_label("Their server").fill(f"{server.url}/v1")
     button(page, "Name the committee").click()
     sees(page, "The committee is openai/scripted")
+    expect(button(page, "Name the committee")).to_have_count(0)
     run_on("empty.jsonl", [])
     expect(page.locator(".outcome")).to_contain_text("Not done")
     page.reload()

@@ -1,5 +1,6 @@
 """API tokens. Only their hashes are stored."""
 
+import builtins
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -68,6 +69,6 @@ class Tokens:
                 raise InputError(f"No token {name!r} is in use. See `triage token list`.")
             record(connection, author, "token", name, "revoked")
 
-    def list(self) -> list[Token]:
+    def list(self) -> builtins.list[Token]:
         with self._database.reading() as connection:
             return [Token(*row) for row in connection.execute(_COLUMNS.order_by(tokens.c.made_at))]

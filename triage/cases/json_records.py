@@ -117,5 +117,5 @@ def record_of(place: str, value: Any, alone: bool = False) -> Record | Rejection
             )
             orjson.dumps(value)
         except TypeError, ValueError, RecursionError:
-            return Rejection(place, "not JSON values, or nested too deeply")
+            return Rejection(place, "nested too deeply, or not JSON values")
     return Record(place, value, alone)
