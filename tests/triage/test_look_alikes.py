@@ -124,7 +124,9 @@ def test_a_variant_costs_one_call_that_sees_the_difference(live, server):
         1,
         ("benign", "provisional", "confirmed"),
     )
-    assert "svc-backup" in server.requests[0].text and "Labelled benign" in server.requests[0].text
+    *_, labelled, case = server.requests[0].body["messages"]
+    assert '"verdict": "benign"' in labelled["content"]
+    assert 'here "svc-report", earlier "svc-backup"' in case["content"]
     assert live.run().work.calls == 0
 
 
