@@ -3,14 +3,14 @@
 import json
 import random
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import Records, fresh, records, scratch, truth_of
-from memory.scorers import SCORERS
+from benchmarks.common import Records, fresh, records, truth_of
+from memory.scorers import Known, Points, fit_scorers
 from triage import Workspace
 
 SEEDS = range(5)
@@ -38,22 +38,51 @@ def _report(name: str, figures: list[float]) -> None:
     )
 
 
-def out_of_scope(data: Path) -> None:
+def _queries(data: Path) -> dict[str, Records]:
     parts = json.loads((data / "clinc150" / "data_full.json").read_text())
-    cases = {
+    return {
         name: [
             {"id": f"{name}{n}", "text": text, "verdict": intent}
             for n, (text, intent) in enumerate(part)
         ]
         for name, part in parts.items()
     }
-    config = f"[task]\nverdicts = {json.dumps(sorted({c['verdict'] for c in cases['train']}))}\n"
-    with scratch(config) as folder:
-        Workspace(folder).add(cases["train"], labels=True)
-        for scorer in ("ensemble", *SCORERS):
-            (folder / "triage.toml").write_text(f'{config}[memory]\nnovelty_scorer = "{scorer}"')
-            with closing(Workspace(folder)) as workspace:
-                _report(scorer, _measure(workspace, cases["test"], cases["oos_test"]))
+
+
+def _compare(history: Records, usual: Records, novel: Records) -> None:
+    intents = sorted({case["verdict"] for case in history})
+    with fresh(f"[task]\nverdicts = {json.dumps(intents)}\n") as workspace:
+        workspace.add(history, labels=True)
+        _report("Grayzone", _measure(workspace, usual, novel))
+        known, asked = (
+            Points(
+                workspace.pipeline.retrieval.embed([c["text"] for c in part]),
+                [frozenset()] * len(part),
+            )
+            for part in (history, usual + novel)
+        )
+    classes = np.array([intents.index(case["verdict"]) for case in history])
+    # Softmax, energy, the five nearest, the centroid and relative Mahalanobis.
+    scores = fit_scorers(Known(known, classes))(asked)[:, [0, 1, 3, 5, 7]]
+    auroc = roc_auc_score(
+        np.arange(len(scores)) >= len(usual), rankdata(scores, axis=0).mean(axis=1)
+    )
+    print(f"A rank ensemble on the same vectors: AUROC {100 * auroc:.2f}", flush=True)
+
+
+def out_of_scope(data: Path) -> None:
+    cases = _queries(data)
+    _compare(cases["train"], cases["test"], cases["oos_test"])
+
+
+def unseen_intents(data: Path) -> None:
+    cases = _queries(data)
+    intents = sorted({case["verdict"] for case in cases["train"]})
+    unseen = set(random.Random(0).sample(intents, len(intents) // 4))
+    history, usual = (
+        [c for c in cases[part] if c["verdict"] not in unseen] for part in ("train", "test")
+    )
+    _compare(history, usual, [case for case in cases["test"] if case["verdict"] in unseen])
 
 
 def new_alert_types(data: Path) -> None:

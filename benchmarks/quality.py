@@ -2,15 +2,20 @@
 
 import json
 import random
+from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
+from unittest.mock import patch
 
 from benchmarks.common import Records, fresh, records, scratch, triage, truth_of, write_lines
+from memory.features import PRIOR
 from triage.simulation import simulate
 
 BUDGETS = {"wazuh-178": 36, "ait-398": 40}
 STREAMS = ("stream-ait-wazuh", "stream-socbed-sigma", "stream-guide")
 SEEDS = range(10)
+_SHARES = (0.05, 0.1, 0.2, 0.35, 0.5)
 
 
 def _shuffled_times(cases: Records, seed: int) -> Records:
@@ -21,14 +26,15 @@ def _shuffled_times(cases: Records, seed: int) -> Records:
 def budget(data: Path) -> None:
     for name, labels in BUDGETS.items():
         cases, truth, votes = (records(data / name, part) for part in ("cases", "truth", "votes"))
-        subsets = [random.Random(seed).sample(cases, len(cases) * 9 // 10) for seed in SEEDS]
+        shuffled = [_shuffled_times(cases, seed) for seed in SEEDS[:5]]
         trials = {
             "as given": [cases],
-            "random 90% subsets": subsets,
-            "times shuffled": [_shuffled_times(cases, seed) for seed in SEEDS[:5]],
+            "times shuffled": shuffled,
+            "times shuffled, without entities": shuffled,
         }
         for trial, sets in trials.items():
-            with fresh() as workspace:
+            ablated = {"entities": 1e-9} if "without" in trial else {}
+            with fresh() as workspace, patch.dict(PRIOR, ablated):
                 runs = [simulate(workspace, s, truth, votes=votes, budget=labels) for s in sets]
             queues = [(run.details["queue_before"], run.details["queue_after"]) for run in runs]
             print(
@@ -119,6 +125,37 @@ def half_labelled(data: Path) -> None:
                 right += sum(d.verdict == truth[d.id] for d in gone)
             print(
                 f"{name}, {trial}: {left} of {waiting} leave ({left / waiting:.1%}), {right / left:.1%} right"
+            )
+
+
+def growing_labels(data: Path) -> None:
+    """Labels come at random from one half of the cases. The other half's splits are counted."""
+    for name in (*BUDGETS, "socrates"):
+        cases, votes = records(data / name, "cases"), records(data / name, "votes")
+        truth, said = truth_of(data / name), defaultdict(set)
+        for vote in votes:
+            said[vote["id"]] |= {vote["verdict"]} - {None}
+        outcomes: dict[float, list[tuple[bool, bool]]] = {share: [] for share in _SHARES}
+        for seed in SEEDS[:5]:
+            ids = random.Random(seed).sample(list(truth), len(truth))
+            watched = {i for i in ids[len(ids) // 2 :] if len(said[i]) > 1}
+            with fresh() as workspace:
+                workspace.add(cases)
+                workspace.run(votes=votes)
+                for start, share in pairwise((0, *_SHARES)):
+                    new = ids[int(start * len(ids)) : int(share * len(ids))]
+                    workspace.feedback.import_file([{"id": i, "verdict": truth[i]} for i in new])
+                    workspace.learn()
+                    outcomes[share] += [
+                        (d.lane != "disagreement", d.verdict == truth[d.id])
+                        for d in workspace.decisions()
+                        if d.id in watched
+                    ]
+        for share, found in outcomes.items():
+            right = [is_right for left, is_right in found if left]
+            print(
+                f"{name}, {share:.0%} labelled: {len(right) / len(found):.0%} leave, {fmean(right or [0]):.0%} right",
+                flush=True,
             )
 
 

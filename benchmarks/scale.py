@@ -17,7 +17,7 @@ from sqlalchemy import select
 from benchmarks.common import TRIAGE, records, scratch, timed, triage, write_lines
 from benchmarks.large import fill_vectors, varied, votes_on
 from memory.embedding import embed
-from memory.scorers import NEIGHBOURS, Points
+from memory.scorers import Points
 from triage import Workspace
 from triage.cases.reading import Reader
 from triage.domain.config import Config, MemoryConfig
@@ -98,13 +98,12 @@ def time_recall(folder: Path, data: Path) -> None:
             f"recurrence and retrieval, {LABELLED:,} labelled: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95"
         )
         detector = fit_detector(pipeline)
-        neighbours = pipeline.retrieval.cosines(np.stack([v for _, v in queries]), NEIGHBOURS)
         seconds = []
-        for (pattern, vector), cosines in zip(queries, neighbours, strict=True):
+        for pattern, vector in queries:
             start = time.perf_counter()
-            detector.score(Points(vector[None], [pattern.plain_words], cosines[None]))
+            detector.score(Points(vector[None], [pattern.plain_words]))
             seconds.append(time.perf_counter() - start)
-        print(f"novelty, beyond the search: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95")
+        print(f"novelty: {np.percentile(seconds, 95) * 1e3:.1f} ms at p95")
         seconds = []
         for case, verdict in islice(varied(data, LABELLED + 40), LABELLED, None):
             start = time.perf_counter()

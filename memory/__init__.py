@@ -6,8 +6,8 @@ Import from the modules: some load FAISS, SciPy or torch, which most commands ne
 import os
 import sys
 
-# Raise it when patterns would come out differently: stored ones are then rebuilt.
-PATTERN_VERSION = 2
+# Raise it when patterns or vectors would come out differently: stored ones are then rebuilt.
+PATTERN_VERSION = 3
 
 # The macOS wheels of FAISS, torch and scikit-learn each bring an OpenMP runtime. The second one
 # aborts the process unless it is allowed, and then their threads crash unless there are none.

@@ -8,6 +8,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from memory.embedding import distinctive
 from memory.lexical import LexicalIndex
 from memory.pattern import Pattern
 from memory.precedents import Precedent
@@ -43,7 +44,7 @@ class Episodes:
         self._lock = threading.Lock()
 
     def put(self, precedent: Precedent, vector: NDArray[np.float32]) -> None:
-        pattern, verdict = precedent.pattern, precedent.verdict
+        pattern, verdict, vector = precedent.pattern, precedent.verdict, distinctive(vector)
         with self._lock:
             if verdict is None or (verdict, pattern.key) in self._rows:
                 return
@@ -59,6 +60,7 @@ class Episodes:
         self, pattern: Pattern, vector: NDArray[np.float32], exclude: Collection[int] = ()
     ) -> dict[int, float]:
         """The nearest few cases and the nearest with each verdict, with their similarities."""
+        vector = distinctive(vector)
         with self._lock:
             sides = [self._side(verdict, pattern, vector, exclude) for verdict in self._dense]
         matches = sorted(
@@ -71,12 +73,6 @@ class Episodes:
             for place, match in enumerate(matches)
             if place < NEAREST or verdicts.index(match.precedent.verdict) == place
         }
-
-    def cosines(self, vectors: NDArray[np.float32], count: int) -> NDArray[np.float32]:
-        """For each vector, the cosines of its nearest labelled patterns, nearest first."""
-        with self._lock:
-            sides = [dense.index.search(vectors, count)[0] for dense in self._dense.values()]
-        return np.asarray(-np.sort(-np.maximum(np.hstack(sides), 0), axis=1)[:, :count])
 
     def _side(
         self, verdict: str, pattern: Pattern, vector: NDArray[np.float32], exclude: Collection[int]

@@ -5,30 +5,28 @@ It suits a few dozen labels, knows how unsure it is, and has an exact leave-one-
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit, softmax
 
-from memory.features import Features, Floats, Item, Rows, Weights
+from memory.features import Features, Floats, Item, Rows
+from memory.weights import choose_weights
 
 VOTE_PRIOR = 0.3
-LABEL_NOISE = 0.1
-# The labels choose among these. A head start, in log likelihood, goes to a modest trust in single
-# members, and to using time or not, as the votes suggest.
-CANDIDATES = (Weights(0.1, 0.5), Weights(0.1, 0.0), Weights(0.5, 0.5), Weights(0.5, 0.0))
-MODEST_VOTES_EDGE, TIME_EDGE = 1.0, 3.0
-# How far the labels must outweigh a unanimous committee. Doubting a dismissal takes less.
-OBJECT_TO_DISMISSAL, OBJECT_TO_ESCALATION = 0.03, 0.3
+# The fit grows with the cube of this. Of more labels, it takes those that teach the most.
+MAX_FITTED = 1500
+# To doubt a dismissal, and an escalation: how far the labels must outweigh a unanimous committee,
+# and the share of such doubts that analysts must have borne out.
+OBJECTIONS = ((0.03, 0.05), (0.3, 0.25))
 # An opinion may decide once this many split cases are labelled, and only if its own expected error
 # is within the limit, or for an attack within this factor of it.
 MIN_TESTED, WORST_CASE_FACTOR = 16, 3
 MAX_SHARE_OVERLOOKED = 0.5
 _CHUNK = 2048
 _SLOPES = np.geomspace(1, 30, 24)
-_FLOORS = np.geomspace(0.0001, 0.3, 10)
+_FLOORS = np.geomspace(0.001, 0.3, 10)
 
 
 @dataclass(frozen=True)
@@ -48,75 +46,92 @@ class Model:
         self._labelled: Rows = np.flatnonzero([item.label is not None for item in items])
         self._labels = np.array([item.label for item in items if item.label is not None], dtype=int)
         self._cases = np.array([item.cases for item in items])
-        self._targets = np.eye(verdicts)[self._labels]
-        prior = VOTE_PRIOR * self.features.vote_share
-        residual = self._targets - prior[self._labelled]
-        residual -= residual.mean(axis=1, keepdims=True)
-        self._weights, self._inverse = self._choose(residual)
-        self._coefficients = self._inverse @ residual
-        self.scores = prior + self.features.project(
-            self._labelled, self._coefficients, self._weights
-        )
+        self._prior = VOTE_PRIOR * self.features.vote_share
+        self._residual = np.eye(verdicts)[self._labels] - self._prior[self._labelled]
+        self._residual -= self._residual.mean(axis=1, keepdims=True)
+        self.weights, self.noise = choose_weights(self.features, self._labelled, self._residual)
+        places = np.arange(len(self._labelled))
+        if len(places) <= MAX_FITTED:
+            self._fit(places)
+            return
+        # A label that the others predict well would change little, so the worst predicted join.
+        self._fit(places[: MAX_FITTED // 2])
+        for _ in range(2):
+            rest = np.delete(places, self._fitted)
+            miss = (self._residual - (self.scores - self._prior)[self._labelled])[rest]
+            worst = np.argsort(-np.square(miss).sum(axis=1).round(6), kind="stable")
+            self._fit(np.append(self._fitted, rest[worst[: MAX_FITTED // 4]]))
 
-    def _choose(self, residual: Floats) -> tuple[Weights, Floats]:
-        """The weights under which the labels are most likely, and the inverse of their kernel."""
-        rows = self._labelled
-        identity = np.eye(len(rows))
-        bursts = self.features.verdicts_come_in_bursts()
-        edges = {
-            weights: MODEST_VOTES_EDGE * (weights.votes == CANDIDATES[0].votes)
-            + TIME_EDGE * (bool(weights.time) == bursts)
-            for weights in CANDIDATES
-        }
-        if not len(rows):
-            return max(edges, key=edges.__getitem__), identity
-        content = self.features.content(rows, rows) + LABEL_NOISE * identity
-        votes, time = self.features.votes(rows, rows), self.features.time(rows, rows)
-        fits: list[tuple[float, Weights, Any]] = []
-        for weights in CANDIDATES:
-            factor = cho_factor(content + weights.votes * votes + weights.time * time)
-            misfit = np.sum(residual * cho_solve(factor, residual))
-            evidence = -len(rows) / 2 * np.log(misfit) - np.log(np.diag(factor[0])).sum()
-            fits.append((evidence + edges[weights], weights, factor))
-        _, weights, factor = max(fits, key=lambda fit: fit[0])
-        return weights, cho_solve(factor, identity)
+    def _fit(self, places: Rows) -> None:
+        """To the labels at these places."""
+        self._fitted, self._rows = places, self._labelled[places]
+        identity = np.eye(len(places))
+        kernel = self.features.kernel(self._rows, self._rows, self.weights)
+        self._inverse = cho_solve(cho_factor(kernel + self.noise * identity), identity)
+        self._coefficients = self._inverse @ self._residual[places]
+        learned = self.features.project(self._rows, self._coefficients, self.weights)
+        self.scores = self._prior + learned
 
     def covariance(self, rows: Rows) -> Floats:
         """How much the items at `rows` can still tell about each other."""
-        known = self.features.kernel(rows, self._labelled, self._weights)
-        prior = self.features.kernel(rows, rows, self._weights)
+        known = self.features.kernel(rows, self._rows, self.weights)
+        prior = self.features.kernel(rows, rows, self.weights)
         return np.asarray(prior - known @ self._inverse @ known.T)
 
     def opinions(self, max_error: float, max_missed: float) -> list[Opinion | None]:
         """None where it has nothing to add to votes that all agree."""
         verdict, margin = lead(self.scores)
-        objects = margin > np.where(verdict == 0, OBJECT_TO_ESCALATION, OBJECT_TO_DISMISSAL)
+        objects = self._objections(verdict, margin)
         reliable = self._reliable(verdict, margin, max_error, max_missed)
         share = self.features.vote_share
         speaks = (share.max(axis=1) < 1) | (objects & (share.argmax(axis=1) != verdict))
         found = map(Opinion, verdict.tolist(), objects.tolist(), reliable.tolist(), strict=True)
         return [opinion if says else None for opinion, says in zip(found, speaks, strict=True)]
 
+    def _held_out(self) -> tuple[Rows, Floats]:
+        """The verdict on each labelled item, and its lead, had that one label not been given."""
+        scores = self.scores[self._labelled]
+        change = self._coefficients / np.diag(self._inverse)[:, None]
+        scores[self._fitted] = self._prior[self._rows] + self._residual[self._fitted] - change
+        return lead(scores)
+
+    def _objections(self, verdict: Rows, margin: Floats) -> NDArray[np.bool_]:
+        """Objections no stronger than those that analysts keep turning down would only add work."""
+        said, strength = self._held_out()
+        share = self.features.vote_share[self._labelled]
+        objected = (share.max(axis=1) == 1) & (share.argmax(axis=1) != said)
+        limits = []
+        for dismissing, (least, worth_it) in enumerate(OBJECTIONS):
+            rows = np.flatnonzero(objected & ((said == 0) == dismissing) & (strength > least))
+            rows = rows[np.argsort(strength[rows], kind="stable")]
+            upheld = np.cumsum(said[rows] == self._labels[rows])
+            # Laplace's rule of succession, over all objections up to each strength.
+            idle = (upheld + 1) / (np.arange(len(rows)) + 3) < worth_it
+            idle &= said[rows] != self._labels[rows]
+            limits.append(strength[rows[idle]].max(initial=least))
+        return np.asarray(margin > np.where(verdict == 0, limits[1], limits[0]))
+
     def _spread(self, rows: Rows) -> Floats:
         """The standard deviation of a label on each of these items."""
         parts = []
         for chunk in np.array_split(rows, len(rows) // _CHUNK + 1):
-            known = self.features.kernel(chunk, self._labelled, self._weights)
+            known = self.features.kernel(chunk, self._rows, self.weights)
             explained = np.sum(known @ self._inverse * known, axis=1)
-            parts.append(self.features.own(chunk, self._weights) - explained)
-        return np.asarray(np.sqrt(np.concatenate(parts) + LABEL_NOISE))
+            parts.append(self.features.own(chunk, self.weights) - explained)
+        return np.asarray(np.sqrt(np.concatenate(parts) + self.noise))
 
     def _reliable(
         self, verdict: Rows, margin: Floats, max_error: float, max_missed: float
     ) -> NDArray[np.bool_]:
         """The strongest opinions on split items, while their error by case stays in bounds."""
-        precision = np.diag(self._inverse)
-        said, held_out = lead(self._targets - self._coefficients / precision[:, None])
-        held_out *= np.sqrt(precision)
+        said, held_out = self._held_out()
         wrong = said != self._labels
         # Opinions resolve split cases, so the easy, unanimous ones must not flatter the estimate.
         agreement = self.features.vote_share.max(axis=1)
         tested = agreement[self._labelled] < 1
+        held_out[self._fitted] *= np.sqrt(np.diag(self._inverse))
+        unfitted = np.setdiff1d(np.flatnonzero(tested), self._fitted)
+        held_out[unfitted] /= self._spread(self._labelled[unfitted])
         reliable = np.zeros(len(margin), dtype=np.bool_)
         for candidate in range(self.scores.shape[1] if tested.sum() >= MIN_TESTED else 0):
             mine, others = said == candidate, self._labels != candidate

@@ -5,13 +5,14 @@ Cases that differ only in noise have the same pattern, and are called twins.
 
 import re
 import struct
+import unicodedata
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 import orjson
@@ -25,7 +26,13 @@ SIGNATURE_BITS = 2048
 
 Field = tuple[str, str]
 
-_WORD = re.compile(r"\d+(?:\.\d+){3}|[^\W_]+|\.\.[/\\]|[;|`$<>]")
+# Vowel signs and accents, which `\w` leaves out, from Latin to Khmer.
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x1800)) if unicodedata.category(c)[0] == "M")
+_LETTERS = rf"[^\W_]+(?:[{_MARKS}]+[^\W_]*)*"
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = re.compile(r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+)")
+_PLAIN_WORD = re.compile(_LETTERS)
+_WORD = re.compile(rf"\d+(?:\.\d+){{3}}|{_LETTERS}|\.\.[/\\]|[;|`$<>]")
 _PRIVILEGED = frozenset({"root", "admin", "administrator", "system"})
 _ITEM_NUMBER = re.compile(r"\[\d+\]")
 _BLOB = re.compile(r"[A-Za-z0-9+/]{32,}")
@@ -164,7 +171,20 @@ def masked_gist(title: str, masked: Sequence[Field]) -> str:
 @lru_cache(maxsize=1 << 14)
 def _gist_words(value: str) -> tuple[str, ...]:
     text = _BLOB.sub("", GUID.sub("", value))
-    return tuple(word for word in re.findall(r"[^\W_]{2,}", text) if not word.isdigit())
+    words = _PLAIN_WORD.findall(text)
+    return tuple(w for w in words if not w.isdigit() and (len(w) > 1 or not w.isascii()))
+
+
+def _words(value: str) -> list[str]:
+    """In lower case. A script without spaces gives each pair of neighbouring characters."""
+    words = _WORD.findall(value.lower())
+    if value.isascii():
+        return words
+    found: list[str] = []
+    for word in words:
+        for place, part in enumerate(_UNSPACED.split(word)):
+            found += map("".join, pairwise(part)) if place % 2 and part[1:] else [part]
+    return list(filter(None, found))
 
 
 def fields_with(words: Collection[int], title: str, fields: Sequence[Field]) -> list[str]:
@@ -172,7 +192,7 @@ def fields_with(words: Collection[int], title: str, fields: Sequence[Field]) -> 
     found: dict[str, list[str]] = {}
     said: set[str] = set()
     for path, value in [("title", mask("", title)), *substance(fields)]:
-        for word in _WORD.findall(value.lower()):
+        for word in _words(value):
             if zlib.crc32(word.encode()) in words and word not in said:
                 said.add(word)
                 found.setdefault(path, []).append(word[:40])
@@ -183,7 +203,7 @@ def fields_with(words: Collection[int], title: str, fields: Sequence[Field]) -> 
 def _shape(word: str, path: str, hosts: frozenset[str]) -> Shape:
     if ADDRESS.fullmatch(word):
         return Shape.PRIVATE_ADDRESS if PRIVATE_ADDRESS.match(word) else Shape.PUBLIC_ADDRESS
-    if not word[0].isalnum():
+    if word.isascii() and not word[0].isalnum():
         return Shape.SYMBOL
     if word.replace(".", "").isdigit():
         return Shape.NUMBER
@@ -207,7 +227,7 @@ def _parts(path: str, value: str, hosts: frozenset[str]) -> tuple[tuple[str, str
     # A GUID's five pieces would outweigh the words around it.
     terms = [
         field | _shape(word, name, hosts) << 32 | zlib.crc32(word.encode())
-        for word in set(_WORD.findall(GUID.sub("", value).lower()))
+        for word in set(_words(GUID.sub("", value)))
     ]
     return (path, punctuation), tokens, struct.pack(f"<{len(terms)}q", *terms)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from memory.opinion import LABEL_NOISE, Model, lead
+from memory.opinion import Model, lead
 
 ATTACK_BONUS = 0.5
 # Only the head of the queue is read before the next label reorders it.
@@ -22,6 +22,8 @@ class Open:
     cases: int
     queued: bool
     days_waited: float = 0.0
+    escalated: bool = False
+    """It stands as an attack, whatever memory thinks."""
 
 
 def rank(model: Model, items: Sequence[Open]) -> list[int]:
@@ -37,9 +39,12 @@ def rank(model: Model, items: Sequence[Open]) -> list[int]:
     pool, rest = rough[:POOL], rough[POOL:]
 
     covariance = model.covariance(rows[pool])
-    spread = np.sqrt(np.diag(covariance) + LABEL_NOISE)
+    spread = np.sqrt(np.diag(covariance) + model.noise)
     doubt = ndtr(-margin[pool] / spread)
     at_stake = doubt * size[pool] / spread**2
+    # A label is of most use where the verdict that stands is likely to be wrong.
+    overruled = np.array([item.escalated for item in items])[pool] & (verdict[pool] == 0)
+    wrong = np.where(overruled, 1 - doubt, doubt)
     waiting = queued[pool].copy()
     order: list[int] = []
     variance, settles = spread**2, at_stake @ covariance**2
@@ -47,7 +52,7 @@ def rank(model: Model, items: Sequence[Open]) -> list[int]:
     # makes a step one matrix-vector product.
     factors = np.zeros((0, len(pool)))
     while waiting.any():
-        value = (doubt * urgency[pool] * settles / variance).astype(np.float32)
+        value = (wrong * urgency[pool] * settles / variance).astype(np.float32)
         best_first = np.argsort(-value, kind="stable")
         best_first = best_first[waiting[best_first]]
         if len(order) == _PLANNED:

@@ -1,29 +1,28 @@
 """Ways to say how strange a case is beside the labelled ones. Higher is stranger."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import faiss
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 lazy from sklearn.linear_model import LogisticRegression
 
 Floats = NDArray[np.floating[Any]]
-NEIGHBOURS = 5
-_REGULARISATION, _PRIOR_CASES = 10.0, 3
+_NEIGHBOURS, _REGULARISATION, _PRIOR_CASES = 5, 0.1, 3
 
 
 @dataclass(frozen=True)
 class Points:
     vectors: Floats
     words: Sequence[frozenset[int]]
-    neighbours: Floats
-    """The cosines of the nearest labelled cases, from episodic memory's own index."""
 
     def take(self, rows: NDArray[np.intp]) -> Points:
-        return Points(self.vectors[rows], [self.words[row] for row in rows], self.neighbours[rows])
+        return Points(self.vectors[rows], [self.words[row] for row in rows])
 
 
 class Known:
@@ -40,7 +39,7 @@ class Known:
 
         if len(self.means) == 1:
             return lambda vectors: np.zeros((len(vectors), 1))
-        model = LogisticRegression(C=_REGULARISATION, max_iter=1000)
+        model = LogisticRegression(alpha=_REGULARISATION, max_iter=1000)
         # Each case twice, or scikit-learn takes many small classes for a regression problem.
         repeat = 1 + (2 * len(self.means) > len(self.classes))
         model.fit(self.points.vectors.repeat(repeat, 0), self.classes.repeat(repeat))
@@ -62,24 +61,52 @@ class Known:
         words, counts = np.unique(everything, return_counts=True)
         return dict(zip(words.tolist(), counts.tolist(), strict=True))
 
+    def rarity(self, words: Iterable[int]) -> float:
+        """The summed inverse document frequency of these words."""
+        return sum(self._rarities.get(word, self._rarities[None]) for word in words)
+
+    @cached_property
+    def _rarities(self) -> dict[int | None, float]:
+        counts: dict[int | None, int] = {None: 0, **self.frequency}  # type: ignore[dict-item]
+        return {word: math.log((len(self.classes) + 1) / (n + 0.5)) for word, n in counts.items()}
+
     def cosines(self, vectors: Floats) -> Floats:
         return np.asarray(vectors @ self.means.T / np.linalg.norm(self.means, axis=1))
 
 
 Score = Callable[[Points], Floats]
+"""It gives a value for each point, or a row of several."""
 Scorer = Callable[[Known], Score]
 
 
-def _softmax(known: Known) -> Score:
-    return lambda points: -softmax(known.logits(points.vectors), axis=1).max(axis=1)
+def _classifier(known: Known) -> Score:
+    """The highest class's probability, and the energy (Liu et al., 2020)."""
+
+    def score(points: Points) -> Floats:
+        logits = known.logits(points.vectors)
+        return -np.stack([softmax(logits, axis=1).max(axis=1), logsumexp(logits, axis=1)], axis=1)
+
+    return score
 
 
-def _energy(known: Known) -> Score:
-    return lambda points: -logsumexp(known.logits(points.vectors), axis=1)
+def _neighbours(known: Known) -> Score:
+    """The cosine of the nearest case, the mean of the nearest few, and the most words shared."""
 
+    def overlap(ours: frozenset[int], theirs: frozenset[int]) -> float:
+        return known.rarity(ours & theirs) / max(known.rarity(ours | theirs), 1e-9)
 
-def _neighbours(_: Known) -> Score:
-    return lambda points: -points.neighbours.mean(axis=1)
+    def score(points: Points) -> Floats:
+        count = min(_NEIGHBOURS, len(known.classes))
+        cosines, rows = faiss.knn(
+            points.vectors, known.points.vectors, count, faiss.METRIC_INNER_PRODUCT
+        )
+        shared = [
+            max(overlap(words, known.points.words[row]) for row in nearest)
+            for words, nearest in zip(points.words, rows.tolist(), strict=True)
+        ]
+        return -np.stack([cosines[:, 0], cosines.mean(axis=1), shared], axis=1)
+
+    return score
 
 
 def _centroid(known: Known) -> Score:
@@ -122,11 +149,9 @@ def _whitening(residuals: Floats) -> Floats:
 
 def _words(known: Known) -> Score:
     """The share of a case's words, rare ones counting more, that its nearest class never used."""
-    size = len(known.classes) + 1
 
     def share(words: frozenset[int], usual: set[int]) -> float:
-        weights = np.log(size / np.array([0.5 + known.frequency.get(word, 0) for word in words]))
-        return float(weights @ [word not in usual for word in words] / max(weights.sum(), 1e-9))
+        return known.rarity(words - usual) / max(known.rarity(words), 1e-9)
 
     def score(points: Points) -> Floats:
         nearest = known.cosines(points.vectors).argmax(axis=1)
@@ -136,14 +161,10 @@ def _words(known: Known) -> Score:
     return score
 
 
-SCORERS: dict[str, Scorer] = {
-    "softmax": _softmax,
-    "energy": _energy,
-    "neighbours": _neighbours,
-    "centroid": _centroid,
-    "radius": _radius,
-    "mahalanobis": _mahalanobis,
-    "words": _words,
-}
-# Softmax is also low between two familiar classes, so it has a smaller say.
-ENSEMBLE = dict.fromkeys(SCORERS, 1.0) | {"softmax": 0.1}
+_SCORERS: list[Scorer] = [_classifier, _neighbours, _centroid, _radius, _mahalanobis, _words]
+
+
+def fit_scorers(known: Known) -> Score:
+    """All the scores, a column each."""
+    fitted = [scorer(known) for scorer in _SCORERS]
+    return lambda points: np.column_stack([score(points) for score in fitted])

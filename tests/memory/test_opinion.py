@@ -1,7 +1,11 @@
 import random
 from dataclasses import replace
 
-from memory.features import Item
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memory.features import PRIOR, Features, Item
 from memory.opinion import Model
 from memory.pattern import pattern_of
 from memory.ranking import Open, rank
@@ -64,3 +68,51 @@ def test_likely_attacks_long_waits_and_many_twins_come_earlier():
     assert rank(model, [Open(0, 1, True), Open(1, 1, True)]) == [1, 0]
     assert rank(model, [Open(0, 1, True, days_waited=2), Open(1, 1, True)]) == [0, 1]
     assert rank(model, [Open(0, 50, True), Open(1, 1, True)]) == [0, 1]
+
+
+def test_an_attack_that_memory_doubts_comes_before_one_that_it_would_dismiss_anyway():
+    labelled = [item(f"nightly backup {n}", 0) for n in range(4)]
+    model = Model([*labelled, item("nightly backup 8"), item("nightly backup 9")], 2)
+    assert rank(model, [Open(4, 1, True), Open(5, 1, True, escalated=True)]) == [5, 4]
+
+
+@given(st.lists(st.none() | st.sampled_from([0, 1, 60, 4000, 10**9]), min_size=2, max_size=9))
+def test_the_quick_projection_equals_the_kernel(times):
+    items = [
+        replace(item(f"word{n % 3} other{n}"), time=time, entities=[f"host {n % 2}"] * (n > 1))
+        for n, time in enumerate(times)
+    ]
+    features, rows = Features(items, 2), np.arange(len(items))
+    amounts = np.random.default_rng(0).normal(size=(len(rows[::2]), 2))
+    kernel = features.kernel(rows, rows, PRIOR)
+    assert np.allclose(features.project(rows[::2], amounts, PRIOR), kernel[:, ::2] @ amounts)
+    assert np.allclose(features.own(rows, PRIOR), np.diag(kernel))
+
+
+def test_labels_reach_other_alerts_on_the_same_host_and_choose_the_weights():
+    def case(n, label):
+        return replace(item(f"unrelated{n}", label), entities=[f"host {n % 6}"])
+
+    model = Model([*(case(n, n % 2) for n in range(36)), case(36, None), case(37, None)], 2)
+    assert [opinion.verdict for opinion in model.opinions(0.05, 0.01)[-2:]] == [0, 1]
+    assert model.weights["entities"] > PRIOR["entities"] > model.weights["words"]
+
+
+def test_many_easy_labels_do_not_crowd_out_the_few_that_teach(monkeypatch):
+    monkeypatch.setattr("memory.opinion.MAX_FITTED", 80)
+    easy = [item(f"routine{n % 5} login u{n}", 0, a=BENIGN, b=BENIGN) for n in range(600)]
+    hard = [item(f"{('backup job', 'ransom note')[n % 2]} h{n}", n % 2) for n in range(40)]
+    asked = [item("backup job new"), item("ransom note new")]
+    found = Model([*easy, *hard, *asked], 2).opinions(0.05, 0.01)[-2:]
+    assert [(opinion.verdict, opinion.reliable) for opinion in found] == [(0, True), (1, True)]
+
+
+def test_it_stops_making_objections_that_analysts_keep_turning_down():
+    def objects(turned_down):
+        unanimous = {"a": BENIGN, "b": BENIGN}
+        attacks = [item(f"tool{n} dumped secrets{n}", 1) for n in range(40)]
+        checked = [item(f"tool{n} ran check{n}", 0, **unanimous) for n in range(turned_down)]
+        asked = item("tool39 ran twice", **unanimous)
+        return Model([*attacks, *checked, asked], 2).opinions(0.05, 0.01)[-1] is not None
+
+    assert (objects(0), objects(39)) == (True, False)

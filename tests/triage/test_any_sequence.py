@@ -12,7 +12,6 @@ from triage import Workspace
 
 CONFIG = """[memory]
 novelty_rate = 0.1
-novelty_scorer = "neighbours"
 spot_check_rate = 0.3
 spot_checks_per_day = 3
 max_error = 0.6

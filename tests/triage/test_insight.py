@@ -1,8 +1,10 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
+from memory.novelty import choose_mix
 from support import alert, decided, triage, votes, write_lines
 
 DAY = 24 * 60
@@ -41,11 +43,8 @@ def test_with_too_little_history_nothing_is_flagged(tmp_path, open_workspace):
     assert "too little history" in done.stderr
 
 
-@pytest.mark.parametrize(
-    "scorer", ["ensemble", "neighbours", "centroid", "radius", "mahalanobis", "words"]
-)
-def test_a_stranger_scores_highest_and_nothing_is_stored(open_workspace, scorer):
-    workspace = open_workspace(f'[memory]\nnovelty_scorer = "{scorer}"')
+def test_a_stranger_scores_highest_and_nothing_is_stored(open_workspace):
+    workspace = open_workspace()
     workspace.add(history(), labels=True)
     *usual, stranger = workspace.novelty([*map(routine, range(200, 260)), ransom(300)]).cases
     assert stranger.novel and stranger.score > max(case.score for case in usual)
@@ -180,3 +179,11 @@ def test_conflicting_labels_are_listed(open_workspace):
         open_workspace(), [(alert(n, "Spray"), "TP" if n in (3, 9) else "FP") for n in range(14)]
     )
     assert "conflict" in zone.finding and zone.recheck[:2] == ["c3", "c9"]
+
+
+def test_the_scorers_that_tell_held_out_kinds_get_the_larger_share():
+    rng, novel = np.random.default_rng(0), np.arange(400) < 100
+    scores = rng.normal(size=(400, 3)) + np.outer(novel, [3, 0, 0])
+    shares = choose_mix(scores, novel)
+    assert shares[0] > 0.5 and shares.min() > 0.1
+    assert choose_mix(rng.normal(size=(400, 3)), novel) == pytest.approx([1 / 3] * 3, abs=0.05)

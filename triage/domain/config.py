@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
@@ -31,7 +31,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class MemoryConfig(Section):
-    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    embedding_model: str = "ibm-granite/granite-embedding-107m-multilingual"
     max_error: Share = 0.05
     max_missed: Share = 0.01
     spot_check_rate: float = Field(default=0.05, ge=0, le=1)
@@ -39,9 +39,6 @@ class MemoryConfig(Section):
     rule_tokens: int = Field(default=2000, ge=1)
     related_minutes: int = Field(default=30, ge=1)
     novelty_rate: Share = 0.02
-    novelty_scorer: Literal[
-        "ensemble", "softmax", "energy", "neighbours", "centroid", "radius", "mahalanobis", "words"
-    ] = "ensemble"
     drift_days: float = Field(default=7, gt=0)
     seed: int = 0
 

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, func, select
 
 from memory import drift
 from memory.drift import BLOCKS, UNTESTED, Change
+from memory.embedding import distinctive
 from memory.features import tf_idf
 from memory.scorers import Floats
 from memory.terms import terms_of
@@ -236,7 +237,7 @@ def _labelling(
     similarity = (words @ words.T).toarray()
     if not any(row.title for _, row in chosen):
         # Free text says the same in other words.
-        vectors = pipeline.retrieval.vectors(keys)
+        vectors = distinctive(pipeline.retrieval.vectors(keys))
         similarity = np.maximum(similarity, vectors @ vectors.T)
     verdicts = np.array([pipeline.config.task.verdicts.index(row.verdict) for _, row in chosen])
     titles, places = [row.title for _, row in chosen], np.array([block for block, _ in chosen])

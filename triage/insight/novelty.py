@@ -51,7 +51,7 @@ def score_cases(
     for chunk in chunks(cases, 512):
         found = [case.pattern for case in chunk]
         vectors = retrieval.embed([case.gist for case in chunk])
-        scores = detector.score(points_of(retrieval, found, vectors)).tolist()
+        scores = detector.score(points_of(found, vectors)).tolist()
         for case, pattern, vector, score in zip(chunk, found, vectors, scores, strict=True):
             if score > detector.threshold and not _is_familiar(pipeline, pattern):
                 novel.append((len(scored), pattern, vector))

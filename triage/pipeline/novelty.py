@@ -9,13 +9,13 @@ from sqlalchemy import Connection, func, select
 
 from memory.novelty import Detector, LabelledPattern, clusters, is_enough
 from memory.pattern import Pattern, fields_with
-from memory.scorers import NEIGHBOURS, Points
+from memory.scorers import Points
 from triage.domain.case import Case
 from triage.domain.fields import storable
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import PATTERN_COLUMNS, load_patterns, pattern_from
 from triage.pipeline.recall import recalled_from
-from triage.pipeline.retrieval import Retrieval, Vector
+from triage.pipeline.retrieval import Vector
 from triage.store import Row, among, chunks, load_state, rows_of, upsert
 from triage.store.cases import load_cases
 from triage.store.changes import record_change
@@ -54,16 +54,11 @@ def _history(connection: Connection) -> list[LabelledPattern]:
     return [LabelledPattern(pattern_from(row), row.verdict, row.cases) for row in rows]
 
 
-def points_of(
-    retrieval: Retrieval, found: Sequence[Pattern], vectors: Vector, labelled: bool = False
-) -> Points:
-    cosines = retrieval.cosines(vectors, NEIGHBOURS + labelled)[:, int(labelled) :]
-    return Points(vectors, [pattern.plain_words for pattern in found], cosines)
+def points_of(found: Sequence[Pattern], vectors: Vector) -> Points:
+    return Points(vectors, [pattern.plain_words for pattern in found])
 
 
-def fit_detector(
-    pipeline: Pipeline,
-) -> Detector | None:
+def fit_detector(pipeline: Pipeline) -> Detector | None:
     settings, retrieval, progress = pipeline.config.memory, pipeline.retrieval, pipeline.progress
     with pipeline.database.reading() as connection:
         newest = load_state(connection).label_changes
@@ -75,8 +70,7 @@ def fit_detector(
         return None
     found = [item.pattern for item in history]
     vectors = retrieval.vectors([pattern.key for pattern in found], progress)
-    points = points_of(retrieval, found, vectors, labelled=True)
-    detector = Detector(history, points, settings.novelty_scorer, settings.novelty_rate)
+    detector = Detector(history, points_of(found, vectors), settings.novelty_rate)
     if not pipeline.database.rehearsing:
         _fitted[pipeline] = (newest, detector)
     return detector
@@ -141,9 +135,7 @@ def _novel(pipeline: Pipeline, detector: Detector, rows: list[Row]) -> dict[str,
         vectors = pipeline.retrieval.vectors(keys, pipeline.progress)
         with pipeline.database.reading() as connection:
             stored = load_patterns(connection, keys)
-        scores = detector.score(
-            points_of(pipeline.retrieval, [stored[key] for key in keys], vectors)
-        )
+        scores = detector.score(points_of([stored[key] for key in keys], vectors))
         novel += [
             (chunk[n], stored[keys[n]], vectors[n])
             for n in np.flatnonzero(scores > detector.threshold)

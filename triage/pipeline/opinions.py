@@ -13,11 +13,11 @@ from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
 from triage.store import among, chunks, rows_of, update_each, upsert
 from triage.store.changes import record_change
-from triage.store.tables import IS_PRECEDENT, ballots, decisions, opinions, votes
+from triage.store.tables import IS_PRECEDENT, ballots, decisions, mentions, opinions, votes
 from triage.store.votes import load_rounds
 
-# The fit grows with the cube of this, and newer labels should outweigh old ones anyway.
-MAX_LABELS = 1500
+# The newest are loaded, with equal room for each verdict so that a rare one is never crowded out.
+MAX_LABELS = 10_000
 _NO_OPINION: tuple[str | None, bool, bool] = (None, False, False)
 _COLUMNS = ("verdict", "objects", "reliable")
 
@@ -42,6 +42,7 @@ class Fitted:
                 return
             counts = _vote_counts(connection, list(groups), verdicts)
             stored = load_patterns(connection, {group.pattern for group in groups.values()})
+            named = _entities(connection, list(stored))
         taught = any(group.label is not None for group in groups.values())
         keys = [group.pattern for group in groups.values()]
         vectors = (
@@ -55,6 +56,7 @@ class Fitted:
                 counts[key],
                 group.label,
                 group.open_cases,
+                named[group.pattern],
             )
             for (key, group), vector in zip(groups.items(), vectors, strict=True)
         ]
@@ -84,21 +86,23 @@ class Fitted:
 
     def order_queue(self) -> None:
         """Call it once the published opinions have been applied. It decides nothing."""
+        dismissal = self._pipeline.config.task.dismissal
         with self._pipeline.database.reading() as connection:
             query = select(decisions.c.group_key, func.min(decisions.c.added)).where(
                 decisions.c.status == "review",
                 decisions.c.lane == "disagreement",
                 decisions.c.voted,
             )
-            since = dict(rows_of(connection, query.group_by(decisions.c.group_key)))
+            query = query.group_by(decisions.c.group_key)
+            since = dict(rows_of(connection, query))
+            attacks = dict(rows_of(connection, query.where(decisions.c.verdict != dismissal)))
             ranked = select(*opinions.c["group_key", "rank"]).where(opinions.c.rank.is_not(None))
             before = dict(rows_of(connection, ranked))
         # Waiting counts in whole hours and against the newest case, so the clock changes nothing.
         newest, keys = max(since.values(), default=0), list(self._groups)
+        days = {key: (newest - since.get(key, newest)) // 3600 / 24 for key in keys}
         candidates = [
-            Open(
-                row, group.open_cases, key in since, (newest - since.get(key, newest)) // 3600 / 24
-            )
+            Open(row, group.open_cases, key in since, days[key], key in attacks)
             for row, (key, group) in enumerate(self._groups.items())
             if group.open_cases
         ]
@@ -149,6 +153,14 @@ def _groups(
         group = found.setdefault(key, _Group(pattern, time))
         group.label, group.time = label, time
     return dict(sorted(found.items()))
+
+
+def _entities(connection: Connection, keys: list[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    query = select(*mentions.c["pattern", "entity"]).where(among(mentions.c.pattern, keys))
+    for pattern, entity in sorted(rows_of(connection, query)):
+        found[pattern].append(entity)
+    return found
 
 
 def _vote_counts(

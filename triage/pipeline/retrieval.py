@@ -81,9 +81,6 @@ class Retrieval:
             found |= self.stored_vectors(missing)
         return np.stack([found[key] for key in keys])
 
-    def cosines(self, vectors: Vector, count: int) -> Vector:
-        return self._up_to_date().cosines(vectors, count)
-
     def has_labels(self) -> bool:
         with self._database.reading() as connection:
             return newest_label(connection) > 0

@@ -104,11 +104,15 @@ def _store(connection: Connection, config: Config, panel: str | None) -> None:
         return
     _check_verdicts(connection, config)
     set_state(connection, settings=wanted, model=None)
-    old = _parsed(state.settings)
-    if state.settings and old.memory.embedding_model != config.memory.embedding_model:
+    if state.settings and _for_embedding(state.settings) != _for_embedding(wanted):
         connection.execute(gists.update().values(vector=None))
     same = state.settings and _for_reading(state.settings) == _for_reading(wanted)
     record_change(connection, "settings" if same else "reading")
+
+
+def _for_embedding(stored: str) -> tuple[int, str]:
+    found = orjson.loads(stored)
+    return found["patterns"], found["config"]["memory"]["embedding_model"]
 
 
 def _for_reading(stored: str) -> tuple[Any, ...]:

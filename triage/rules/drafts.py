@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from memory.digest import digest
+from memory.embedding import distinctive
 from memory.terms import words_in
 from triage.committee.ballots import Poll
 from triage.committee.question import Question, Shown
@@ -93,9 +94,8 @@ def _merge(rows: Sequence[FeedbackRow], drafts: list[Draft], retrieval: Retrieva
     texts = list(
         dict.fromkeys([*(draft.rule.text for draft in drafts), *(row.comment for row in rows)])
     )
-    vectors = dict(
-        zip(texts, retrieval.embed(texts) if len(texts) > 1 else np.ones((1, 1)), strict=True)
-    )
+    found = distinctive(retrieval.embed(texts)) if len(texts) > 1 else np.ones((1, 1))
+    vectors = dict(zip(texts, found, strict=True))
     leaders = np.zeros((len(drafts) + len(rows), len(vectors[texts[0]])), dtype=np.float32)
     for place, draft in enumerate(drafts):
         leaders[place] = vectors[draft.rule.text]

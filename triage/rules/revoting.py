@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from memory import semantic
 from memory.digest import digest
+from memory.embedding import distinctive
 from triage.committee.ballots import Poll, look_up
 from triage.committee.runner import Runner, Work
 from triage.domain.errors import TriageError
@@ -118,8 +119,8 @@ def _nearest(pipeline: Pipeline, rule: Rule, suspected: Sequence[str]) -> list[R
         pools.append(connection.execute(named).all())
     if not (keys := list({row.pattern for pool in pools for row in pool})):
         return []
-    (meaning,) = pipeline.retrieval.embed([rule.text])
-    nearness = dict(zip(keys, pipeline.retrieval.vectors(keys) @ meaning, strict=True))
+    (meaning,) = distinctive(pipeline.retrieval.embed([rule.text]))
+    nearness = dict(zip(keys, distinctive(pipeline.retrieval.vectors(keys)) @ meaning, strict=True))
     chosen = []
     for pool in pools:
         one_of_each = {row.pattern: row for row in pool}.values()

@@ -201,20 +201,18 @@ def _split_patterns() -> None:
     no_bytes = sa.text("x''" if op.get_bind().dialect.name == "sqlite" else "''")
     op.add_column("patterns", _filled("tokens", sa.LargeBinary(), server_default=no_bytes))
     last = ""
-    page = "SELECT key, gist, vector FROM patterns WHERE key > :last ORDER BY key LIMIT 2000"
+    page = "SELECT key, gist FROM patterns WHERE key > :last ORDER BY key LIMIT 2000"
     while rows := _run(page, {"last": last}).all():
         named = [
             {
                 "pattern": key,
                 "key": blake2b(text.encode(), digest_size=12).hexdigest(),
                 "text": text,
-                "vector": vector,
             }
-            for key, text, vector in rows
+            for key, text in rows
         ]
         _run(
-            "INSERT INTO gists (key, text, vector) VALUES (:key, :text, :vector) "
-            "ON CONFLICT (key) DO UPDATE SET vector = coalesce(gists.vector, excluded.vector)",
+            "INSERT INTO gists (key, text) VALUES (:key, :text) ON CONFLICT (key) DO NOTHING",
             named,
         )
         _run("UPDATE patterns SET gist_key = :key WHERE key = :pattern", named)
