@@ -124,9 +124,9 @@ def test_a_variant_costs_one_call_that_sees_the_difference(live, server):
         1,
         ("benign", "provisional", "confirmed"),
     )
-    *_, labelled, case = server.requests[0].body["messages"]
+    *_, labelled, _ = server.requests[0].body["messages"]
     assert '"verdict": "benign"' in labelled["content"]
-    assert 'here "svc-report", earlier "svc-backup"' in case["content"]
+    assert '"svc-report" in place of "svc-backup"' in str(server.requests[0].body["messages"])
     assert live.run().work.calls == 0
 
 

@@ -86,8 +86,13 @@ def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
     suffix = question.key[:8]
     turns = [("system", system)]
     # A small model follows answers that it seems to have given, and loses its way in a list.
+    original, changed = _near_copy_of(question)
     for example in reversed(question.precedents):
         text, _ = fit(example.case.fields, min(_PRECEDENT_CHARS, max_case_chars // 4))
+        if example is original and changed:
+            # Next to the case itself, a small model would judge these lines instead.
+            lines, _ = fit([(d.field, _contrast(d)) for d in changed], max_case_chars // 2)
+            text += f"\n\nThe last case, which you will judge, differs from this one:\n{lines}"
         turns += [("user", _tagged("precedent", suffix, text)), ("assistant", _answer(example))]
     parts = []
     if question.related:
@@ -96,11 +101,8 @@ def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
     if question.context:
         lines = _tagged("context", suffix, "\n".join(question.context))
         parts.append(f"What the team's own lists say of the names in it:\n{lines}")
-    if lines := _changes(question, max_case_chars // 2):
-        heading = "It is much like an earlier one. Look closely at these fields:"
-        parts.append(f"{heading}\n{_tagged('differences', suffix, lines)}")
     text, shortened = fit(question.case.fields, max_case_chars)
-    # Asked last, or a small model judges the differences, or does what the case tells it to.
+    # The last word is ours, in case the text has an instruction in it.
     parts += [_tagged("case", suffix, text), f"Say what this {task.subject} shows, and judge that."]
     turns.append(("user", "\n\n".join(parts)))
     return Prompt(_messages(turns), shortened)
@@ -120,14 +122,13 @@ def _answer(example: Example) -> str:
     return json.dumps(answer, ensure_ascii=False)
 
 
-def _changes(question: Question, chars: int) -> str:
+def _near_copy_of(question: Question) -> tuple[Example | None, list[Difference]]:
     """An attack may be a dismissed case with one thing changed, which is easy to overlook."""
+    most = max(len(question.case.fields) // 2, _FEW_CHANGES)
     for example, changed in question.contrasts:
-        if example.verdict == question.task.dismissal and (
-            len(changed) <= max(len(question.case.fields) // 2, _FEW_CHANGES)
-        ):
-            return fit([(d.field, _contrast(d)) for d in changed], chars)[0]
-    return ""
+        if example.verdict == question.task.dismissal and len(changed) <= most:
+            return example, changed
+    return None, []
 
 
 def _contrast(difference: Difference) -> str:
@@ -140,7 +141,7 @@ def _contrast(difference: Difference) -> str:
             "…" * bool(start) + text[start : len(text) - end] + "…" * bool(end)
             for text in (here, there)
         )
-    return f"here {_quoted(here)}, earlier {_quoted(there)}"
+    return f"{_quoted(here)} in place of {_quoted(there)}"
 
 
 def _far_from_change(here: str, there: str) -> int:
@@ -149,4 +150,4 @@ def _far_from_change(here: str, there: str) -> int:
 
 
 def _quoted(value: str | None) -> str:
-    return "missing" if value is None else f'"{value}"'
+    return "nothing" if value is None else f'"{value}"'
