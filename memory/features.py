@@ -17,7 +17,7 @@ Rows = NDArray[np.intp]
 Weights = Mapping[str, float]
 
 # Before any label. Kinds and single members say little until labels show that they do.
-PRIOR = {"words": 1.0, "meaning": 1.0, "entities": 1.0, "kind": 0.1, "votes": 0.1, "time": 0.5}
+PRIOR = {"words": 1.0, "meaning": 1.0, "entities": 1.0, "kind": 0.1, "votes": 0.1, "time": 1.0}
 _TIME_WITHOUT_BURSTS = 0.01
 # Alerts of one step in an incident are minutes apart; those of one incident, hours.
 BURST_SECONDS = (300.0, 7200.0)
@@ -108,6 +108,11 @@ class Features:
             both_ways += _decayed(-times, -times[columns], coefficients, "left")
             found += weights["time"] / len(BURST_SECONDS) * both_ways
         return found
+
+    def base_rate(self, columns: Rows, coefficients: Floats, weights: Weights) -> Floats:
+        """The part of that projection that comes from what all texts share."""
+        shared = self.parts["meaning"][:, 0]
+        return np.asarray(weights["meaning"] * np.outer(shared, shared[columns] @ coefficients))
 
 
 def _decayed(times: Floats, starts: Floats, amounts: Floats, side: Any) -> Floats:

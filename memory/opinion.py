@@ -109,7 +109,10 @@ class Model:
             idle = (upheld + 1) / (np.arange(len(rows)) + 3) < worth_it
             idle &= said[rows] != self._labels[rows]
             limits.append(strength[rows[idle]].max(initial=least))
-        return np.asarray(margin > np.where(verdict == 0, limits[1], limits[0]))
+        # A few labelled attacks are no reason to doubt every dismissal, however unlike them.
+        base_rate = self.features.base_rate(self._rows, self._coefficients, self.weights)
+        like_attacks = (margin > limits[0]) & (lead(self.scores - base_rate)[0] > 0)
+        return np.asarray(np.where(verdict == 0, margin > limits[1], like_attacks))
 
     def _spread(self, rows: Rows) -> Floats:
         """The standard deviation of a label on each of these items."""

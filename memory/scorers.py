@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
+lazy import faiss
 lazy from sklearn.linear_model import LogisticRegression
 
 Floats = NDArray[np.floating[Any]]
