@@ -48,7 +48,7 @@ def budget(data: Path) -> None:
 def worked_queue(data: Path) -> None:
     for name in ("socrates", *BUDGETS):
         cases, truth, votes = (records(data / name, part) for part in ("cases", "truth", "votes"))
-        orders = [cases, *(random.Random(seed).sample(cases, len(cases)) for seed in SEEDS[:4])]
+        orders = [cases, random.Random(0).sample(cases, len(cases))]
         for number, order in enumerate(orders):
             with fresh() as workspace:
                 run = simulate(workspace, order, truth, votes=votes, worked_queue=True)

@@ -19,7 +19,7 @@ VOTE_PRIOR = 0.3
 MAX_FITTED = 1500
 # To doubt a dismissal, and an escalation: how far the labels must outweigh a unanimous committee,
 # and the share of such doubts that analysts must have borne out.
-OBJECTIONS = ((0.03, 0.05), (0.3, 0.25))
+OBJECTIONS = ((0.03, 0.05), (0.15, 0.25))
 # An opinion may decide once this many split cases are labelled, and only if its own expected error
 # is within the limit, or for an attack within this factor of it.
 MIN_TESTED, WORST_CASE_FACTOR = 16, 3
@@ -112,7 +112,10 @@ class Model:
         # A few labelled attacks are no reason to doubt every dismissal, however unlike them.
         base_rate = self.features.base_rate(self._rows, self._coefficients, self.weights)
         like_attacks = (margin > limits[0]) & (lead(self.scores - base_rate)[0] > 0)
-        return np.asarray(np.where(verdict == 0, margin > limits[1], like_attacks))
+        # An attack may copy harmless cases, so the committee must first have raised a false alarm.
+        overruled = np.any((self._labels == 0) & share.any(axis=1) & (share[:, 0] < 0.5))
+        like_false_alarms = (margin > limits[1]) & overruled
+        return np.asarray(np.where(verdict == 0, like_false_alarms, like_attacks))
 
     def _spread(self, rows: Rows) -> Floats:
         """The standard deviation of a label on each of these items."""

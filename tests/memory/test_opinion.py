@@ -116,3 +116,12 @@ def test_it_stops_making_objections_that_analysts_keep_turning_down():
         return Model([*attacks, *checked, asked], 2).opinions(0.05, 0.01)[-1] is not None
 
     assert (objects(0), objects(39)) == (True, False)
+
+
+def test_it_doubts_a_unanimous_attack_only_once_the_committee_has_raised_a_false_alarm():
+    def objects(voted):
+        known = [item(f"nightly backup job{n}", 0, a=voted, b=voted) for n in range(6)]
+        asked = item("nightly backup job", a=MALICIOUS, b=MALICIOUS)
+        return Model([*known, asked], 2).opinions(0.05, 0.01)[-1] is not None
+
+    assert (objects(BENIGN), objects(MALICIOUS)) == (False, True)
