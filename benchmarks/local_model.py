@@ -32,16 +32,21 @@ def _with_sample_history() -> Iterator[Path]:
 
 
 def _measure(folder: Path, cases: Records, truth: dict[str, str], memory: str) -> None:
-    file = write_lines(folder / "cases.jsonl", [c | {"verdict": truth[c["id"]]} for c in cases])
-    done = triage(folder, "eval", file, "--memory", memory, "--json", "--rationales")
+    rows = [{"id": case["id"], "verdict": truth[case["id"]]} for case in cases]
+    options = ["--truth", write_lines(folder / "truth.jsonl", rows), "--memory", memory, "--json"]
+    done = triage(
+        folder, "eval", write_lines(folder / "cases.jsonl", cases), *options, "--rationales"
+    )
     found = json.loads(done.output)
+    for case in found["details"]:
+        said = [vote["verdict"] for vote in case["votes"]]
+        print(f"  {case['id']} is {case['truth']}: {said}. {case['votes'][0]['rationale']}")
+    wrong = [case["truth"] for case in found["details"] if case["verdict"] != case["truth"]]
     print(
-        f"{memory}: of {found['cases']} cases, {len(found['flip_ids'])} flip, {found['accuracy']:.0%} right, "
-        f"{found['missed']} missed; {found['failed_rate']:.0%} of votes failed; {done.seconds:.0f} s",
+        f"{memory}: of {len(cases)} cases, {len(found['flip_ids'])} flip, the majority is wrong on {len(wrong)}, "
+        f"{wrong.count('malicious')} missed; {found['failed_votes']} votes failed; {done.seconds:.0f} s",
         flush=True,
     )
-    for case in found["details"]:
-        print(" ", json.dumps(case), flush=True)
 
 
 def _held_out() -> Records:

@@ -1,6 +1,6 @@
 """Memory's own opinion: a Gaussian process that corrects the committee's vote by the labels.
 
-It suits a few dozen labels, knows how unsure it is, and has an exact leave-one-out error.
+It learns from a few dozen labels, knows how unsure it is, and has an exact leave-one-out error.
 """
 
 from collections.abc import Sequence
@@ -96,19 +96,14 @@ class Model:
         return lead(scores)
 
     def _objections(self, verdict: Rows, margin: Floats) -> NDArray[np.bool_]:
-        """Objections no stronger than those that analysts keep turning down would only add work."""
         said, strength = self._held_out()
         share = self.features.vote_share[self._labelled]
         objected = (share.max(axis=1) == 1) & (share.argmax(axis=1) != said)
         limits = []
         for dismissing, (least, worth_it) in enumerate(OBJECTIONS):
-            rows = np.flatnonzero(objected & ((said == 0) == dismissing) & (strength > least))
-            rows = rows[np.argsort(strength[rows], kind="stable")]
-            upheld = np.cumsum(said[rows] == self._labels[rows])
-            # Laplace's rule of succession, over all objections up to each strength.
-            idle = (upheld + 1) / (np.arange(len(rows)) + 3) < worth_it
-            idle &= said[rows] != self._labels[rows]
-            limits.append(strength[rows[idle]].max(initial=least))
+            rows = objected & ((said == 0) == dismissing) & (strength > least)
+            upheld = (said == self._labels)[rows]
+            limits.append(max(least, idle_strength(strength[rows], upheld, worth_it)))
         # A few labelled attacks are no reason to doubt every dismissal, however unlike them.
         base_rate = self.features.base_rate(self._rows, self._coefficients, self.weights)
         like_attacks = (margin > limits[0]) & (lead(self.scores - base_rate)[0] > 0)
@@ -158,6 +153,14 @@ class Model:
                 error[order] < (WORST_CASE_FACTOR if candidate else 1) * max_error
             )
         return reliable
+
+
+def idle_strength(strengths: Floats, upheld: NDArray[np.bool_], worth_it: float) -> float:
+    """Up to this strength, analysts have borne out too few objections for them to be worth it."""
+    order = np.argsort(strengths, kind="stable")
+    saved = np.cumsum([0, *(worth_it - upheld[order])])
+    # The lowest limit within one objection of the best, so that a few wrong labels cannot raise it.
+    return float([0, *strengths[order]][np.argmax(saved >= saved.max() - 1)])
 
 
 def expected_error(tested: Floats, wrong: NDArray[np.bool_], strengths: Floats) -> Floats:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memory.features import PRIOR, Features, Item
-from memory.opinion import Model
+from memory.opinion import Model, idle_strength
 from memory.pattern import pattern_of
 from memory.ranking import Open, rank
 
@@ -107,15 +107,13 @@ def test_many_easy_labels_do_not_crowd_out_the_few_that_teach(monkeypatch):
     assert [(opinion.verdict, opinion.reliable) for opinion in found] == [(0, True), (1, True)]
 
 
-def test_it_stops_making_objections_that_analysts_keep_turning_down():
-    def objects(turned_down):
-        unanimous = {"a": BENIGN, "b": BENIGN}
-        attacks = [item(f"tool{n} dumped secrets{n}", 1) for n in range(40)]
-        checked = [item(f"tool{n} ran check{n}", 0, **unanimous) for n in range(turned_down)]
-        asked = item("tool39 ran twice", **unanimous)
-        return Model([*attacks, *checked, asked], 2).opinions(0.05, 0.01)[-1] is not None
+def test_objections_that_analysts_keep_turning_down_stop_but_stronger_ones_go_on():
+    def limit(weak, strong):
+        strengths = np.array([0.1] * weak + [0.9] * len(strong))
+        return idle_strength(strengths, np.array([False] * weak + strong), worth_it=0.05)
 
-    assert (objects(0), objects(39)) == (True, False)
+    assert (limit(10, []), limit(100, [])) == (0, 0.1)
+    assert limit(100, [False] * 5) == limit(100, [True, False]) == 0.1
 
 
 def test_it_doubts_a_unanimous_attack_only_once_the_committee_has_raised_a_false_alarm():
