@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from multiprocessing import Process
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +56,7 @@ def replay_speed(data: Path) -> None:
 
 def _elsewhere(job: Callable[[], object]) -> None:
     """In a process of its own, so that setting up does not count toward peak memory."""
-    (process := Process(target=job)).start()
+    (process := get_context("fork").Process(target=job)).start()
     process.join()
     assert process.exitcode == 0
 

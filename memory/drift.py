@@ -134,9 +134,9 @@ def labelling_changed(
     adjusted = adjusted.reshape(-1, len(names)).min(axis=0)
     now, kind_of = blocks < BLOCKS, np.array(kinds)
     moved = []
-    for name, p in sorted(zip(names, adjusted.tolist(), strict=True), key=lambda pair: pair[1]):
+    for name, p in sorted(zip(names, adjusted, strict=True), key=lambda pair: pair[1]):
         sides = [verdicts[(kind_of == name) & side] > 0 for side in (~now, now)]
-        if name and p <= max(5 * LEVEL, adjusted.min()) and all(map(len, sides)):
+        if name and p <= max(5 * LEVEL, float(adjusted.min())) and all(map(len, sides)):
             moved.append(ShareChange(name, float(sides[0].mean()), float(sides[1].mean())))
     recently = np.where(now, similarity, -1)
     overtaken = (recently.max(axis=1) >= _NEAR) & (verdicts[recently.argmax(axis=1)] != verdicts)

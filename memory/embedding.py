@@ -63,7 +63,7 @@ def embed(name: str, texts: Sequence[str]) -> Vectors:
     return _unit(vectors)
 
 
-def distinctive(vectors: Vectors) -> Vectors:
+def distinctive(vectors: NDArray[np.floating[Any]]) -> Vectors:
     """Without what all texts share, so that unrelated ones have a cosine near 0 in any model."""
     return _unit(vectors[..., 1:])
 

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from sqlalchemy import Connection, func, select
+from threadpoolctl import threadpool_limits
 
 from memory.novelty import Detector, LabelledPattern, clusters, is_enough
 from memory.pattern import Pattern, fields_with
@@ -70,7 +71,9 @@ def fit_detector(pipeline: Pipeline) -> Detector | None:
         return None
     found = [item.pattern for item in history]
     vectors = retrieval.vectors([pattern.key for pattern in found], progress)
-    detector = Detector(history, points_of(found, vectors), settings.novelty_rate)
+    # On its many small matrices, threads mostly wait for each other.
+    with threadpool_limits(1):
+        detector = Detector(history, points_of(found, vectors), settings.novelty_rate)
     if not pipeline.database.rehearsing:
         _fitted[pipeline] = (newest, detector)
     return detector

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, func, select, true
+from threadpoolctl import threadpool_limits
 
 from memory.features import Item
 from memory.opinion import Model
@@ -60,7 +61,8 @@ class Fitted:
             )
             for (key, group), vector in zip(groups.items(), vectors, strict=True)
         ]
-        self._model = Model(items, len(verdicts))
+        with threadpool_limits(1):
+            self._model = Model(items, len(verdicts))
         held = self._model.opinions(memory.max_error, memory.max_missed) if taught else []
         for key, opinion in zip(groups, held, strict=False):
             if opinion and key in self._opinions:
