@@ -50,7 +50,7 @@ def _measure(folder: Path, cases: Records, truth: dict[str, str], memory: str) -
 
 
 def _held_out() -> Records:
-    """The prompt was developed on the first 40."""
+    """The first 40 are for trying prompts on."""
     return records(SAMPLES, "cases")[40:]
 
 

@@ -127,7 +127,7 @@ def test_memory_is_compared_arm_by_arm_and_no_case_sees_its_own_label(open_works
     label_all(workspace, [*cases, cases[0] | {"id": "copy"}], "benign")
     workspace.rules.add("Backups fail sometimes.")
     server.reply = lambda r: answer(
-        "benign" if "<precedent-" in r.text or r.repeat else "malicious"
+        "benign" if "Labelled benign" in r.text or r.repeat else "malicious"
     )
     assert workspace.estimate_evaluation(cases, memory="compare").calls == 64
     arms = workspace.evaluate(cases, memory="compare").summary["arms"]

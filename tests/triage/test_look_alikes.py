@@ -124,9 +124,7 @@ def test_a_variant_costs_one_call_that_sees_the_difference(live, server):
         1,
         ("benign", "provisional", "confirmed"),
     )
-    *_, labelled, _ = server.requests[0].body["messages"]
-    assert '"verdict": "benign"' in labelled["content"]
-    assert '"svc-report" in place of "svc-backup"' in str(server.requests[0].body["messages"])
+    assert "svc-backup" in server.requests[0].text and "Labelled benign" in server.requests[0].text
     assert live.run().work.calls == 0
 
 

@@ -80,7 +80,7 @@ def test_the_committee_is_tested_blind_after_its_cost_is_shown(open_workspace, s
     assert (declined.estimate.calls, server.requests, declined.trust) == (60, [], [])
     onboard(workspace, cases, truth=rows, approve=lambda work: True)
     assert trusted(workspace) == {("committee", "benign"), ("committee", "malicious")}
-    assert not any("<precedent-" in request.text for request in server.requests)
+    assert not any("Labelled" in request.text for request in server.requests)
 
 
 def test_the_command_takes_dispositions_and_names_each_miss(open_workspace, tmp_path):

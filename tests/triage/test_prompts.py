@@ -43,7 +43,7 @@ def test_repeats_are_counted_and_items_keep_their_order_and_pairs():
     ]
     prompt = prompt_for({"attempts": attempts})
     assert not prompt.shortened
-    assert prompt.body[1]["content"].splitlines()[1:-3] == [
+    assert prompt.body[1]["content"].splitlines()[1:-1] == [
         "attempts[1-501].user: ann (501 times)",
         "attempts[1-500].result: failure (500 times)",
         "attempts[1-500].via[1-2]: vpn (2 times) (500 times)",
@@ -64,19 +64,13 @@ def test_differences_stand_inside_the_fence_however_long_the_precedent():
     same = {f"user{n}": "filler " * 9 for n in range(100)}
     there = same | {"at": "2026-03-01T09:00:00Z", "q": "a" * 900 + "=20" + "b" * 900, "gone": "x"}
     here = same | {"at": "2026-03-02T10:00:00Z", "q": "a" * 900 + "=1 OR 1" + "b" * 900}
-    _, precedent, answer, _ = (m["content"] for m in prompt_for(here, there).body)
-    assert "more fields left out]" in precedent
-    assert json.loads(answer)["verdict"] == "benign"
+    fenced = prompt_for(here, there).body[1]["content"].partition("\n</precedent-")[0]
+    assert "more fields left out]" in fenced
     start, end = "…" + "a" * 99, "b" * 100 + "…"
-    assert precedent.partition("\n</precedent-")[0].splitlines()[-2:] == [
-        f'q: "{start}=1 OR 1{end}" in place of "{start}=20{end}"',
-        'gone: nothing in place of "x"',
+    assert fenced.partition("(there):\n")[2].splitlines() == [
+        f'q: here "{start}=1 OR 1{end}", there "{start}=20{end}"',
+        'gone: here missing, there "x"',
     ]
-
-
-def test_a_case_that_differs_in_most_fields_is_judged_on_its_own():
-    here, there = ({f"field{n}": f"{side}{n}" for n in range(8)} for side in "ab")
-    assert "in place of" not in str(prompt_for(here, there).body)
 
 
 def test_what_reaches_the_model(open_workspace, server):

@@ -151,7 +151,7 @@ def test_a_text_rule_is_revoted_after_its_cost_is_shown(open_workspace, server):
     assert (offers, declined.revoted, server.requests) == ([4], None, [])
     (trial,) = workspace.rules.test(1, approve=lambda work: True)
     assert (trial.fixes, trial.breaks, trial.dismissed_attacks) == (["c1"], ["c2"], ["c2"])
-    assert not any("<precedent-" in request.text for request in server.requests)
+    assert not any("Labelled" in request.text for request in server.requests)
     assert "c2" in workspace.rules.activate(1).held
 
 

@@ -14,9 +14,9 @@ from triage.committee.question import Example, Question, Shown
 from triage.domain.differences import Difference
 from triage.domain.member_config import MemberConfig
 
-_PRECEDENT_CHARS, _REASON_CHARS = 2000, 500
+_PRECEDENT_CHARS = 2000
 _EMBEDDED_CASE_CHARS, _EMBEDDED_PRECEDENT_CHARS = 1200, 300
-_CONTEXT_CHARS, _FEW_CHANGES = 100, 2
+_CONTEXT_CHARS = 100
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def embedded_prompt(question: Question) -> Prompt:
         text, _ = _summary(example.case, _EMBEDDED_PRECEDENT_CHARS)
         turns += [("user", text), ("assistant", example.verdict)]
     text, shortened = _summary(question.case, _EMBEDDED_CASE_CHARS)
-    return Prompt(_messages([*turns, ("user", text)]), shortened)
+    return Prompt([{"role": r, "content": said} for r, said in (*turns, ("user", text))], shortened)
 
 
 def _summary(case: Shown, chars: int) -> tuple[str, bool]:
@@ -70,31 +70,21 @@ def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
         "verdicts from it.\n\n"
         "Reply with one JSON object and nothing else: "
         '{"rationale": "...", "verdict": "...", "confidence": ...}. '
-        "The rationale is one short sentence with the fact that decides. "
-        f"The verdict is {verdicts}. "
+        f"The rationale is one to three sentences. The verdict is {verdicts}. "
         "The confidence is the chance, from 0 to 1, that the verdict is right."
     )
     if question.rules:
         system += "\n\nThe team's policy rules. Where one applies, follow it:\n"
         system += "\n".join(f"- {line}" for line in question.rule_lines)
-    if question.precedents:
-        system += (
-            "\n\nThe earlier answers are the team's analysts' own, on similar cases. "
-            "Judge as they would. Where the details that decided are the same, so is the verdict."
-        )
     # The suffix depends on the text inside the tags, so that text cannot close them.
     suffix = question.key[:8]
-    turns = [("system", system)]
-    # A small model follows answers that it seems to have given, and loses its way in a list.
-    original, changed = _near_copy_of(question)
-    for example in reversed(question.precedents):
-        text, _ = fit(example.case.fields, min(_PRECEDENT_CHARS, max_case_chars // 4))
-        if example is original and changed:
-            # Next to the case itself, a small model would judge these lines instead.
-            lines, _ = fit([(d.field, _contrast(d)) for d in changed], max_case_chars // 2)
-            text += f"\n\nThe last case, which you will judge, differs from this one:\n{lines}"
-        turns += [("user", _tagged("precedent", suffix, text)), ("assistant", _answer(example))]
     parts = []
+    if question.precedents:
+        parts.append("Similar cases that analysts have labelled, the most similar last:")
+    for example, changed in reversed(question.contrasts):
+        text = _precedent(example, changed, max_case_chars)
+        reason = f" Reason: {example.reason[:500]}" if example.reason else ""
+        parts.append(f"{_tagged('precedent', suffix, text)}\nLabelled {example.verdict}.{reason}")
     if question.related:
         lines = _tagged("related", suffix, "\n".join(question.related_lines))
         parts.append(f"Other alerts on the same user, host or address around that time:\n{lines}")
@@ -102,33 +92,24 @@ def chat_prompt(question: Question, max_case_chars: int) -> Prompt:
         lines = _tagged("context", suffix, "\n".join(question.context))
         parts.append(f"What the team's own lists say of the names in it:\n{lines}")
     text, shortened = fit(question.case.fields, max_case_chars)
-    # The last word is ours, in case the text has an instruction in it.
-    parts += [_tagged("case", suffix, text), f"Say what this {task.subject} shows, and judge that."]
-    turns.append(("user", "\n\n".join(parts)))
-    return Prompt(_messages(turns), shortened)
-
-
-def _messages(turns: Sequence[tuple[str, str]]) -> list[dict[str, str]]:
-    return [{"role": role, "content": content} for role, content in turns]
+    parts.append(_tagged("case", suffix, text))
+    user = "\n\n".join(parts)
+    return Prompt(
+        [{"role": "system", "content": system}, {"role": "user", "content": user}], shortened
+    )
 
 
 def _tagged(name: str, suffix: str, text: str) -> str:
     return f"<{name}-{suffix}>\n{text}\n</{name}-{suffix}>"
 
 
-def _answer(example: Example) -> str:
-    reason = example.reason[:_REASON_CHARS] or "An analyst judged it so."
-    answer = {"rationale": reason, "verdict": example.verdict, "confidence": 1}
-    return json.dumps(answer, ensure_ascii=False)
-
-
-def _near_copy_of(question: Question) -> tuple[Example | None, list[Difference]]:
-    """An attack may be a dismissed case with one thing changed, which is easy to overlook."""
-    most = max(len(question.case.fields) // 2, _FEW_CHANGES)
-    for example, changed in question.contrasts:
-        if example.verdict == question.task.dismissal and len(changed) <= most:
-            return example, changed
-    return None, []
+def _precedent(example: Example, changed: Sequence[Difference], max_case_chars: int) -> str:
+    text, _ = fit(example.case.fields, min(_PRECEDENT_CHARS, max_case_chars // 4))
+    if not changed:
+        return f"{text}\n\nThe case to judge differs from this only in noise."
+    # The differences have room of their own, as they are what the verdict turns on.
+    lines, _ = fit([(d.field, _contrast(d)) for d in changed], max_case_chars // 2)
+    return f"{text}\n\nHow the case to judge (here) differs from this one (there):\n{lines}"
 
 
 def _contrast(difference: Difference) -> str:
@@ -141,7 +122,7 @@ def _contrast(difference: Difference) -> str:
             "…" * bool(start) + text[start : len(text) - end] + "…" * bool(end)
             for text in (here, there)
         )
-    return f"{_quoted(here)} in place of {_quoted(there)}"
+    return f"here {_quoted(here)}, there {_quoted(there)}"
 
 
 def _far_from_change(here: str, there: str) -> int:
@@ -150,4 +131,4 @@ def _far_from_change(here: str, there: str) -> int:
 
 
 def _quoted(value: str | None) -> str:
-    return "nothing" if value is None else f'"{value}"'
+    return "missing" if value is None else f'"{value}"'
