@@ -53,9 +53,10 @@ class Features:
         # Votes that agree would explain the easy labels, which then taught nothing of the content.
         votes[self.vote_share.max(axis=1) == 1] = 0
         vectors = [item.vector for item in items if item.vector is not None]
+        embedded = len(vectors) == len(items)
         self.parts: dict[str, Any] = {
             "words": tf_idf([item.pattern.words for item in items]),
-            "meaning": np.stack(vectors) if len(vectors) == len(items) else votes[:, :1] * 0,
+            "meaning": np.stack(vectors) if embedded else np.zeros((len(items), 1)),
             # One step in the graph of alerts that share an entity. A rare entity counts for more.
             "entities": tf_idf(_numbered(item.entities for item in items)),
             "kind": tf_idf(_numbered([item.pattern.kind] for item in items)),

@@ -63,12 +63,15 @@ class Known:
 
     def rarity(self, words: Iterable[int]) -> float:
         """The summed inverse document frequency of these words."""
-        return sum(self._rarities.get(word, self._rarities[None]) for word in words)
+        known, unseen = self._rarities, self._rarity_at(0)
+        return sum(known.get(word, unseen) for word in words)
 
     @cached_property
-    def _rarities(self) -> dict[int | None, float]:
-        counts: dict[int | None, int] = {None: 0, **self.frequency}  # type: ignore[dict-item]
-        return {word: math.log((len(self.classes) + 1) / (n + 0.5)) for word, n in counts.items()}
+    def _rarities(self) -> dict[int, float]:
+        return {word: self._rarity_at(cases) for word, cases in self.frequency.items()}
+
+    def _rarity_at(self, cases: int) -> float:
+        return math.log((len(self.classes) + 1) / (cases + 0.5))
 
     def cosines(self, vectors: Floats) -> Floats:
         return np.asarray(vectors @ self.means.T / np.linalg.norm(self.means, axis=1))
