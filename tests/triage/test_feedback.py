@@ -7,7 +7,9 @@ import xlsxwriter
 
 from support import alert, answer, decided, distinct, label_all, standings, triage, votes
 from triage import InputError
+from triage.domain.config import Config
 from triage.review.export import write_decisions
+from triage.rules.files import read_rules
 
 SHEET = """Corrections, week 12
 Alert ID;Analyst Verdict;Notes;Rule;When
@@ -311,3 +313,29 @@ def test_a_narrowed_rule_stays_narrow(open_workspace, tmp_path):
     with pytest.raises(InputError, match="which colleague has since changed"):
         workspace.rules.import_file(file)
     assert [rule.when for rule in workspace.rules.list()] == ["id = c0"]
+
+
+def test_an_id_comes_back_from_our_csv_without_its_guard(open_workspace):
+    workspace = open_workspace()
+    workspace.add([alert(1) | {"id": "-Xa3"}])
+    workspace.feedback.import_file([{"id": "'-Xa3", "verdict": "TP"}])
+    assert decided(workspace)["-Xa3"].verdict == "malicious"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Policy\n------\n- Scans are fine\n  unless they recur\n---\n- Backups are fine.\n---\n",
+        "Policy\r\n===\r\nScans are fine unless they recur\r\nBackups are fine.\r\n---\r\n",
+    ],
+)
+def test_a_rule_above_a_line_of_dashes_is_no_heading(tmp_path, text):
+    (tmp_path / "rules.md").write_bytes(text.encode())
+    found = [rule.text for rule in read_rules(tmp_path / "rules.md", Config().task, "ann")]
+    assert found == ["Scans are fine unless they recur", "Backups are fine."]
+
+
+def test_a_key_given_twice_in_a_file_of_rules_is_refused(tmp_path):
+    (tmp_path / "rules.yaml").write_text("rules:\n- text: Ours\n  when: a = 1\n  when: b = 2\n")
+    with pytest.raises(InputError, match=r"line 4: .*'when' is given twice"):
+        read_rules(tmp_path / "rules.yaml", Config().task, "ann")

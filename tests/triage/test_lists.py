@@ -22,12 +22,21 @@ def listed(tmp_path, text):
         "ann\nbob\n",
         "\ufeffUser Name\r\n\r\nann\r\nbob\r\nann\r\n",
         "# Staff\nann\nbob",
+        "# Exported today\n# By IT\nuser\nann\nbob\n",
+        "sep=,\nuser\nann\nbob\n",
+        "```\nuser\nann\nbob\n```\n",
+        "- ann  # the CFO\n- bob\n",
     ],
 )
 def test_a_list_with_or_without_a_heading(open_workspace, tmp_path, text):
     lists = open_workspace().lists
     lists.import_file("VIPs", listed(tmp_path, text))
     assert [[*row.values()] for row in lists.rows("@vips")] == [["ann"], ["bob"]]
+
+
+def test_a_title_and_its_heading_are_never_entries(open_workspace, tmp_path):
+    with pytest.raises(InputError, match="'Our staff' stands above the heading 'user'"):
+        open_workspace().lists.import_file("vips", listed(tmp_path, "Our staff\n\nuser\nann\n"))
 
 
 def test_conditions_follow_each_version(workspace, tmp_path):

@@ -47,6 +47,7 @@ def read(tmp_path, content):
         "Alerts, week 43\n\n" + TABLE + ",,,\n",
         "Alerts of the week,,,\n" + TABLE,
         "sep=;\n" + SEMICOLONS,
+        f"```csv\n{TABLE}```\n",
         SEMICOLONS.encode("cp1252"),
         SEMICOLONS.replace(";", "\t").encode("utf-16"),
         TABLE.replace("2026-10-24T10:02:11Z", "10/24/2026 10:02:11 AM").replace(
@@ -181,3 +182,23 @@ def test_rows_of_totals_and_units_are_not_cases(open_workspace, tmp_path):
     workspace = open_workspace()
     assert [r.place[-6:] for r in workspace.add(file).rejections] == ["line 2", "line 4"]
     assert [(d.title, d.severity) for d in workspace.decisions()] == [("Odd login", "high")]
+
+
+@pytest.mark.parametrize("header", ["", "id,title\n", "id,title,,,\n"])
+def test_no_record_vanishes_as_a_header(tmp_path, header):
+    (tmp_path / "a.csv").write_text(header + "a1,Login,ann,x,y\na2,Scan,bob,x,z\na3,Scan,cy,x,z\n")
+    with pytest.raises(InputError, match=r"no header, as 'a1' .* a heading over every column"):
+        list(READER.read(tmp_path / "a.csv"))
+
+
+def test_a_first_column_with_no_heading_is_dropped_only_if_it_numbers_rows(tmp_path):
+    first, second = read(tmp_path, ",title,user\n0,Login,ann\nevil.example,Login,ann\n")
+    assert first.content == {"user": "ann"}
+    assert second.content == {"column 1": "evil.example", "user": "ann"}
+
+
+@pytest.mark.parametrize("form", ["{0}\n{0}\n", "[{0}]"])
+def test_every_value_of_a_repeated_key_is_evidence(tmp_path, form):
+    record = '{"id": "1", "id": "1", "process": {"command": "mimikatz", "command": "dir"}}'
+    case = read(tmp_path, form.format(record))[0]
+    assert (case.id, case.content) == ("1", {"process": {"command": ["mimikatz", "dir"]}})

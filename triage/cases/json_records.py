@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
 
+from triage.cases.paths import has_every_key
 from triage.cases.record import MAX_RECORD_CHARS, Line, Record, Rejection
 from triage.cases.wrappers import Misfit, enclosed
 from triage.domain.errors import InputError
@@ -43,13 +45,13 @@ _LONG_NUMBER = b" " + b"0" * 16
 
 
 def _plainly(text: str) -> dict[str, Any] | None:
-    """Three times as fast, for an object that is valid and has no number to be rounded."""
+    """Three times as fast, for a valid object with no number to be rounded and no key repeated."""
     data = text.encode()
     try:
         value = None if _LONG_NUMBER in data.translate(_NUMBER_SHAPES) else orjson.loads(data)
-    except orjson.JSONDecodeError:
+        return value if isinstance(value, dict) and has_every_key(value, data) else None
+    except orjson.JSONDecodeError, orjson.JSONEncodeError:
         return None
-    return value if isinstance(value, dict) else None
 
 
 def read_document(name: str, text: str) -> Iterator[Record | Rejection]:
@@ -75,8 +77,25 @@ def _fraction(text: str) -> float | str:
     return float(text) if len(text) < 16 and abs(float(text)) < 1e300 else text
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key that is given with several values has a list of them, so that none goes unseen."""
+    if len(found := dict(pairs)) == len(pairs):
+        return found
+    given = defaultdict(list)
+    for key, value in pairs:
+        given[key].append(value)
+    return {
+        key: values if values.count(values[0]) < len(values) else values[0]
+        for key, values in given.items()
+    }
+
+
 _DECODER = json.JSONDecoder(
-    parse_int=_whole_number, parse_float=_fraction, parse_constant=lambda _: None, strict=False
+    object_pairs_hook=_object,
+    parse_int=_whole_number,
+    parse_float=_fraction,
+    parse_constant=lambda _: None,
+    strict=False,
 )
 
 

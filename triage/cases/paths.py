@@ -13,13 +13,17 @@ EMPTY_CELL = "-"
 """As Kibana and Defender write it."""
 
 
+def has_every_key(value: Any, source: bytes) -> bool:
+    """Of a repeated key, a parser keeps only the last value, and an attacker may count on that."""
+    return orjson.dumps(value).count(b":") >= source.count(b":")
+
+
 def decoded(text: str) -> Any:
     """The JSON that a string holds, as the cells of CSV exports do; or else the string."""
     if text[:2] in JSON_STARTS:
         try:
             value = orjson.loads(text)
-            # Of a repeated key only the last would be kept, and an attacker may count on that.
-            return value if orjson.dumps(value).count(b":") >= text.count(":") else text
+            return value if has_every_key(value, text.encode()) else text
         except orjson.JSONDecodeError, orjson.JSONEncodeError:
             pass
     return text

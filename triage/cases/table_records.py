@@ -23,6 +23,9 @@ _NO_RECORD = re.compile(
     re.IGNORECASE,
 )
 
+_MARK = re.compile(r"sep=.?|```\w*")
+_DIGITS = re.compile(r"\d+")
+
 _Rows = Iterator[tuple[str, list[str]] | Rejection]
 
 
@@ -105,6 +108,7 @@ def _cell_text(cell: object) -> str:
 def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
     header: list[str] = []
     names: tuple[str, ...] = ()
+    unchecked = ""
     for row in rows:
         if isinstance(row, Rejection):
             yield row
@@ -113,21 +117,30 @@ def _rows(rows: _Rows, above: int) -> Iterator[Record | Rejection]:
         if not any(cells) or cells == header:
             continue
         if not header:
-            if above == 0:
-                header = cells
-                _check_header(place, header)
+            if above <= 0 and not _is_mark(cells):
+                header, unchecked = cells, place
                 # Cells under no heading have their place as a name, unless they only number rows.
                 names = tuple(key or f"column {n}" for n, key in enumerate(header, 1))
             above -= 1
-        elif any(cells[len(header) :]):
+            continue
+        if unchecked:
+            _check_header(unchecked, header, cells)
+            unchecked = ""
+        if any(cells[len(header) :]):
             cause = f"{len(cells)} cells under {len(header)} headings; put quotes around text"
             yield Rejection(place, cause)
         elif _NO_RECORD.fullmatch("\t".join(filter(None, cells))):
             yield Rejection(place, "a row of totals or units is no record; delete it")
-        else:
-            pairs = islice(zip(names, cells, strict=False), int(not header[0]), None)
+        elif not _is_mark(cells):
+            numbered = not header[0] and cells[0].isdecimal()
+            pairs = islice(zip(names, cells, strict=False), int(numbered), None)
             filled = {key: cell for key, cell in pairs if cell not in ("", EMPTY_CELL)}
             yield Record(place, filled, headings=names)
+
+
+def _is_mark(cells: list[str]) -> bool:
+    """Excel's note of the delimiter, or the fence around a table that was pasted from a chat."""
+    return bool(_MARK.fullmatch(cells[0])) and not any(cells[1:])
 
 
 def _layout(head: list[str]) -> tuple[str, int]:
@@ -166,7 +179,14 @@ def _rows_above_header(rows: list[list[str]]) -> int:
     return 0
 
 
-def _check_header(place: str, header: list[str]) -> None:
+def _check_header(place: str, header: list[str], below: list[str]) -> None:
+    # A record that was taken for the header would vanish. Its id, time or address gives it away.
+    for heading, cell in zip(header, below, strict=False) if header[1:] else ():
+        if _DIGITS.search(heading) and _DIGITS.sub("0", heading) == _DIGITS.sub("0", cell):
+            raise InputError(
+                f"{place}: this row is no header, as {heading[:40]!r} is like the value below it. "
+                "Put a heading over every column."
+            )
     for heading in header:
         if heading and header.count(heading) > 1:
             raise InputError(f"{place}: two columns are headed {heading!r}. Rename one.")

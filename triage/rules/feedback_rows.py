@@ -69,7 +69,7 @@ def read_feedback(
         else:
             tables.setdefault(record.headings, []).append(record)
     for records in tables.values():
-        headings = _headings(records)
+        headings = headings_in(records)
         chosen = choose_columns(
             name_of(given), headings, named, partial(_is_ours, records, our_reasons)
         )
@@ -100,10 +100,10 @@ def read_feedback(
 
 
 def headings_of(given: Input) -> list[str]:
-    return _headings([record for record in read_records(given) if isinstance(record, Record)])
+    return headings_in([record for record in read_records(given) if isinstance(record, Record)])
 
 
-def _headings(records: Sequence[Record]) -> list[str]:
+def headings_in(records: Sequence[Record]) -> list[str]:
     return list(
         dict.fromkeys(key for record in records for key in record.headings or record.values)
     )
@@ -172,9 +172,9 @@ def _add_row(
         if not (cell["id"] and verdict):
             raise
         found.rejections.append(rule_rejection(place, error))
-    found.rows.append(
-        FeedbackRow(place, cell["id"], verdict, cell["comment"], cell["analyst"], rule)
-    )
+    # Our CSV puts a quote before what a spreadsheet would run, and some ids begin with a dash.
+    case_id = re.sub(r"^'(?=[-=+@])", "", cell["id"])
+    found.rows.append(FeedbackRow(place, case_id, verdict, cell["comment"], cell["analyst"], rule))
 
 
 def rule_rejection(place: str, error: InputError) -> Rejection:

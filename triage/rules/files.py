@@ -18,6 +18,10 @@ from triage.domain.task import Task
 
 MAX_FILE_BYTES = 8 << 20
 _ITEM = re.compile(r"\s*(?:[-*+•\u2013]|\d{1,4}[.)])\s+(?:\[[ xX]\]\s+)?(.*)")
+# Above a line of dashes, a list's item or a sentence is a rule all the same.
+_UNDERLINED_HEADING = re.compile(
+    r"^(?<!\S\n)(?<!\S\r\n)(?!\d+[.)] )\w.*(?<![.\s])[ \r]*\n[=-]{3,}\s*$", re.MULTILINE
+)
 _DECORATION = re.compile(r"\s*(?:#{1,6}\s.*|[-=*_]{3,}\s*|<!--.*-->\s*)")
 
 
@@ -35,6 +39,21 @@ class _Entry(BaseModel):
     override: str = ""
     worded_by: str = ""
     always_ask: bool = False
+
+
+class _Loader(yaml.BaseLoader):
+    """The base loader reads only strings, lists and mappings, so `no` and `1.10` stay text."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Of a key that is given twice, it would drop the first: a condition, or many rules."""
+        found = super().construct_mapping(node, deep)
+        unseen = set(found)
+        for key, _ in node.value:
+            if key.value not in unseen:
+                cause = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=cause, problem_mark=key.start_mark)
+            unseen.remove(key.value)
+        return found
 
 
 def read_expiry(text: str) -> datetime | None:
@@ -121,8 +140,7 @@ def _rule(entry: Any, author: str) -> Rule:
 
 def _yaml_entries(path: Path, text: str) -> list[Any]:
     try:
-        # The base loader reads only strings, lists and mappings, so `no` and `1.10` stay text.
-        document = yaml.load(text, yaml.BaseLoader)
+        document = yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
@@ -139,7 +157,7 @@ def _yaml_entries(path: Path, text: str) -> list[Any]:
 def _list_items(text: str) -> list[str]:
     """The items of a list, with their sub-items and wrapped lines. With no list, each line."""
     text = re.sub(r"^```.*?^```|\A---\s.*?^---", "", text, flags=re.DOTALL | re.MULTILINE)
-    text = re.sub(r"^.+\n[=-]{3,}\s*$", "", text, flags=re.MULTILINE)
+    text = _UNDERLINED_HEADING.sub("", text)
     lines = [
         "" if _DECORATION.fullmatch(line) else line.expandtabs(4) for line in text.splitlines()
     ]

@@ -18,6 +18,7 @@ from triage.domain.fields import flatten, storable
 
 MAX_ENTRIES = 1_000_000
 _HEADING = re.compile(r"(?:[a-z]+ )?(?:name|value|entry|entries|item|id|list|text|vip|scanner)s?")
+_NO_PART = re.compile(r"^[-*•]\s+|^#.*|\s+#\s.*")
 _ADDRESS = re.compile(r"[\d.]+/?\d*|[\da-fA-F]*:[\da-fA-F:]+/?\d*|\S+@\S+")
 
 
@@ -37,16 +38,32 @@ def read_list(given: Input, name: str) -> NamedList:
     filled = dict.fromkeys(heading for row in cells for heading in row)
     columns = [*filter(filled.__contains__, headings), *(h for h in filled if h not in headings)]
     rows = [[row.get(heading, "") for heading in columns] for row in cells if any(row.values())]
-    if len(columns) == 1 and headings and not _is_heading(columns[0], name, rows):
-        columns, rows = ["entry"], [columns, *rows]
+    if len(columns) == 1 and headings:
+        columns, rows = _single_column(name_of(given), name, [columns, *rows])
     elif headings and columns and _ADDRESS.fullmatch(columns[0]):
         raise InputError(
             f"{name_of(given)}: its first row is no header. Name the columns above it."
         )
-    rows = [row for row in rows if any(row[1:]) or not row[0].startswith(("#", "```"))]
+    rows = [row for row in rows if any(row[1:]) or not row[0].startswith("#")]
     if not rows:
         raise InputError(f"{name_of(given)}: no entries under a heading such as user, host or ip")
     return NamedList(columns, [list(row) for row in dict.fromkeys(map(tuple, rows))])
+
+
+def _single_column(
+    file: str, name: str, rows: list[list[str]]
+) -> tuple[list[str], list[list[str]]]:
+    """Its heading, which it may lack, and its entries without comments and bullets."""
+    rows = [[entry] for (line,) in rows if (entry := _NO_PART.sub("", line))]
+    if rows and _is_heading(rows[0][0], name, rows[1:]):
+        return rows[0], rows[1:]
+    # Otherwise a title and the heading would be entries, for rules to match.
+    if rows[1:] and " " in rows[0][0] and _is_heading(rows[1][0], name, []):
+        raise InputError(
+            f"{file}: {rows[0][0][:40]!r} stands above the heading {rows[1][0]!r}. "
+            "Delete it, or begin it with #."
+        )
+    return ["entry"], rows
 
 
 def _is_heading(text: str, name: str, rows: list[list[str]]) -> bool:
