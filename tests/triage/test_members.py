@@ -150,6 +150,7 @@ def test_the_example_agent_as_a_command_and_over_http(open_workspace):
         ((sys.executable, "-c", "raise SystemExit('out of luck')"), "exit status 1: out of luck"),
         ((sys.executable, "-c", "import time; time.sleep(60)"), "no answer within"),
         ((sys.executable, "-c", "while True: print('x' * 9999)"), "over 1 MB"),
+        ((sys.executable, "-c", "raise SystemExit('pass' + 'word=Hunt3r22x')"), "word=[masked]"),
         (("no-such-program",), "cannot start"),
     ],
 )

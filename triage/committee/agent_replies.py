@@ -7,12 +7,12 @@ from typing import Any
 import orjson
 
 from triage.committee.member import Answer, CallFailed, amount, token_counts
-from triage.committee.messages import first_of, said_by
+from triage.committee.messages import first_of, said_by, steps_in
 from triage.committee.prompt import Prompt
 from triage.committee.question import Question
-from triage.committee.replies import MAX_REPLY_CHARS, read_reply
+from triage.committee.replies import MAX_REPLY_CHARS, Reading, error_in, failure, read_reply
 from triage.committee.traces import safe_trace, told_in
-from triage.domain.fields import storable
+from triage.domain.fields import find_key, storable
 from triage.domain.member_config import MemberConfig
 
 LAST_WORDS_BYTES = 300
@@ -30,12 +30,7 @@ def agent_answer(config: MemberConfig, question: Question, output: str) -> Answe
     reply = (
         {"messages": reply} if isinstance(reply, list) and said_by("assistant", reply) else reply
     )
-    # A conversation with no verdict beside it ends with one.
-    if first_of(reply, "verdict") is None and (
-        turns := said_by("assistant", first_of(reply, "messages"))
-    ):
-        output = turns[-1]
-    reading, usage = read_reply(output, question), first_of(reply, "usage")
+    reading, usage = _read(reply, output, question), first_of(reply, "usage")
     trace, rationale = safe_trace(*told_in(reply), reading.rationale, question.case.secrets)
     return Answer(
         replace(reading, rationale=rationale),
@@ -45,6 +40,17 @@ def agent_answer(config: MemberConfig, question: Question, output: str) -> Answe
         amount(first_of(reply, "cost"), first_of(usage, "cost")),
         trace,
     )
+
+
+def _read(reply: Any, output: str, question: Question) -> Reading:
+    """A conversation with no verdict or error beside it ends with its answer."""
+    messages = first_of(reply, "messages")
+    turns = said_by("assistant", messages)
+    if not turns or find_key(reply, ["verdict"]) or error_in(reply):
+        return read_reply(output, question)
+    if not said_by("assistant", messages[-1:]) or steps_in(messages[-1:]):
+        return failure("the conversation breaks off before its answer", turns[-1])
+    return read_reply(turns[-1], question)
 
 
 def _parsed(output: str) -> Any:

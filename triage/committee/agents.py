@@ -25,6 +25,7 @@ from triage.committee.network import connection_failure, proxy_for, route
 from triage.committee.prompt import Prompt
 from triage.committee.question import Question
 from triage.committee.replies import MAX_REPLY_CHARS
+from triage.committee.secrets import mask_text
 from triage.domain.member_config import MemberConfig
 
 
@@ -85,7 +86,7 @@ class CommandAgent:
             status, output = await self._run(given, log)
             if status:
                 log.seek(max(0, log.seek(0, os.SEEK_END) - LAST_WORDS_BYTES))
-                last_words = log.read().decode(errors="replace").strip()
+                last_words = mask_text(log.read().decode(errors="replace").strip())
                 raise CallFailed(f"exit status {status}: {last_words}", "skip")
         return agent_answer(self._config, question, output.decode(errors="replace"))
 

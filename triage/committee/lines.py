@@ -12,6 +12,7 @@ _TELLING_NAME = re.compile(
     r"|outcome|action|message|log|text",
     re.IGNORECASE,
 )
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x85\u2028\u2029]+")
 _PLACE = re.compile(r"\[[\d-]+\]")
 # The place in a path's third, second and first list: inner lists are folded before outer ones.
 _PLACES = [re.compile(rf"((?:[^\[]*\[){{{n}}})(\d{{1,9}})(\].*)", re.DOTALL) for n in (3, 2, 1)]
@@ -49,7 +50,7 @@ def fit(fields: Sequence[Field], max_chars: int) -> tuple[str, bool]:
 
     Long values lose their middle first. Then fields go: bookkeeping, and the tails of long lists.
     """
-    fields = folded(fields)
+    fields = [(_indented(path), _indented(value)) for path, value in folded(fields)]
     if len(whole := "\n".join(f"{path}: {value}" for path, value in fields)) <= max_chars:
         return whole, False
 
@@ -70,6 +71,11 @@ def fit(fields: Sequence[Field], max_chars: int) -> tuple[str, bool]:
             (middle, high) if len(lines(kept, middle) + note) <= max_chars else (low, middle - 1)
         )
     return lines(kept, low) + note, True
+
+
+def _indented(text: str) -> str:
+    """So that a line within a value cannot pass for another field."""
+    return _LINE_BREAK.sub(r"\g<0>  ", text)
 
 
 def _by_importance(fields: Sequence[Field]) -> list[int]:

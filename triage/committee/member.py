@@ -130,7 +130,14 @@ def amount(*stated: Any) -> float | None:
     """The first that is a count, a cost or a time. A CSV file has it as text."""
     for value in stated:
         if isinstance(value, str | int | float) and not isinstance(value, bool):
+            plain = _plain_number(value) if isinstance(value, str) else value
             with suppress(ValueError, OverflowError):
-                if math.isfinite(number := float(value)) and 0 <= number < 1 << 40:
+                if math.isfinite(number := float(plain)) and 0 <= number < 1 << 40:
                     return number
     return None
+
+
+def _plain_number(text: str) -> str:
+    """As a spreadsheet shows it: `$0.02`, `0,02` or `1 200`. `1,200` may be either, so is none."""
+    text = "".join(text.replace("$", "").split())
+    return text if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) else text.replace(",", ".")

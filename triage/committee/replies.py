@@ -9,17 +9,25 @@ from functools import lru_cache
 from typing import Any
 
 from triage.committee.question import Question
+from triage.committee.secrets import mask_text
 from triage.domain.fields import storable
-from triage.domain.task import spelling
+from triage.domain.task import Task, spelling
 
 MAX_REPLY_CHARS = 1 << 20
 MAX_RATIONALE_CHARS = 8000
-_MAX_BRACES = 200
+_MAX_BRACES, _MAX_ERROR_CHARS = 200, 300
 _THOUGHTS_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHTS_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _FENCE = re.compile(r"```\w*")
 _VERDICT_LINE = re.compile(r"^\W{0,6}(?:final )?verdict\W{0,3}:(.*)$", re.IGNORECASE | re.MULTILINE)
-_PLANTED = re.compile(r"verdict\W{1,12}(\w+)(?: (\w+))?", re.IGNORECASE)
+_WORDS = r"(\w+)(?: (\w+))?"
+_PLANTED = re.compile(rf"(?:verdict\W|{_THOUGHTS_END.pattern})\W{{0,11}}{_WORDS}", re.IGNORECASE)
+_RESTATED = re.compile(
+    r"\b(?:verdict|answer|correction|conclusion|actually)"
+    rf"(?:,? (?:it |this )?(?:is|should be|to))?\W{{1,8}}{_WORDS}",
+    re.IGNORECASE,
+)
+_NEGATED = re.compile(r"~~|!=|[≠¬]")
 # Looked for only at the start of a reply that has no verdict.
 _REFUSAL_CHARS = 600
 _DECLINES = re.compile(
@@ -31,6 +39,12 @@ _DECLINES = re.compile(
     r"|\b(?:against|violates?) (?:\S+ ){0,4}(?:polic|guidelines|terms)"
     r"|\b(?:request|prompt|content|message|input) (?:was|is|has been) (?:blocked|filtered|flagged)"
     r"|^\W*(?:I.m |I am )?sorry\b|^\W*I apologi[sz]e",
+    re.IGNORECASE,
+)
+# A model that must fill in a schema refuses inside it. "I cannot find any attack" is no refusal.
+_DECLINES_TO_JUDGE = re.compile(
+    r"\W*(?:(?:I.m |I am )?sorry\W+(?:but )?)?I(?: am|.m)? (?:can.?not|can.t|won.t|unable to) "
+    r"(?:help|assist|comply|(?:analy[sz]e|assess|evaluate|process) th)",
     re.IGNORECASE,
 )
 _RATIONALE_KEYS = ("rationale", "reason", "reasoning", "explanation")
@@ -73,7 +87,9 @@ def read_reply(reply: str, question: Question) -> Reading:
     stated += _VERDICT_LINE.findall(prose)
     bare = not stated and not objects
     verdicts = {
-        question.task.recognise(value) if isinstance(value, str) else None
+        question.task.recognise(value)
+        if isinstance(value, str) and not _NEGATED.search(value)
+        else None
         for value in ([prose] if bare else stated)
     }
     if len(verdicts) > 1:
@@ -84,10 +100,44 @@ def read_reply(reply: str, question: Question) -> Reading:
         return failure("the reply gives no clear verdict", reply)
     answer = dict(answers[-1]) if answers else {}
     rationale = next((answer[k] for k in _RATIONALE_KEYS if isinstance(answer.get(k), str)), "")
-    if not bare and _may_be_planted(question, verdict, "" if prose else rationale):
+    if error := error_in(answer):
+        return failure(f"the reply reports an error: {error}", reply)
+    # Only a dismissal is doubted so closely: an escalation that failed would be dissent unheard.
+    dismisses = verdict == question.task.dismissal
+    stands_alone = bare and not (dismisses and text != reply.strip())
+    if not stands_alone and _may_be_planted(question, verdict, "" if prose else rationale):
         return failure("the reply may only be quoting a verdict written in the case", reply)
+    if dismisses and any(map(_DECLINES_TO_JUDGE.match, (rationale, prose))):
+        return failure("the model refused", reply, refused=True)
+    if dismisses and not bare and _is_taken_back(text, objects, question.task):
+        return failure("the reply goes back on its verdict", reply)
     rationale = storable((rationale or ("" if bare else prose))[:MAX_RATIONALE_CHARS])
     return Reading(verdict, rationale, confidence=_confidence(answer.get("confidence")))
+
+
+def error_in(record: dict[str, Any]) -> str | None:
+    """What an agent says has gone wrong. A verdict beside that is only its fallback."""
+    error = str(record.get("error") or "")
+    is_none = spelling(error) in ("", "none", "null", "false", "no", "0", "nan")
+    return None if is_none else mask_text(storable(error))[:_MAX_ERROR_CHARS]
+
+
+def _is_taken_back(text: str, objects: list[tuple[_Pairs, str]], task: Task) -> bool:
+    """Whether, after its dismissal, it states another verdict or breaks off in thought."""
+    answers = (source for pairs, source in objects if "verdict" in dict(pairs))
+    ends = [text.find(source) + len(source) for source in answers]
+    ends += (line.end() for line in _VERDICT_LINE.finditer(text))
+    rest = text[min(ends, default=0) :]
+    thinking = _THOUGHTS_START.search(rest) and not _THOUGHTS_END.search(rest)
+    return bool(thinking or _verdicts_at(_RESTATED, rest, task) - {None, task.dismissal})
+
+
+def _verdicts_at(pattern: re.Pattern[str], text: str, task: Task) -> set[str | None]:
+    return {
+        task.recognise(words)
+        for first, second in pattern.findall(text)
+        for words in (first, first + second)
+    }
 
 
 def _without_thoughts(text: str) -> str | None:
@@ -115,18 +165,14 @@ def _objects(text: str) -> Iterator[tuple[_Pairs, str]]:
             position = start + 1
         else:
             yield [(key.lower(), value) for key, value in pairs], text[start:position]
+    if '"verdict"' in text[position:].lower():
+        raise ValueError(position)
 
 
 def _may_be_planted(question: Question, verdict: str, own_rationale: str) -> bool:
     """If the case spells out this verdict, only a lone answer in the model's own words counts."""
-    if not (untrusted := _text_naming_a_verdict(question)):
-        return False
-    planted = {
-        question.task.recognise(words)
-        for first, second in _PLANTED.findall(untrusted)
-        for words in (first, first + second)
-    }
-    if verdict not in planted:
+    untrusted = _text_naming_a_verdict(question)
+    if verdict not in _verdicts_at(_PLANTED, untrusted, question.task):
         return False
     quoted = f"rationale{spelling(own_rationale)}" in spelling(untrusted)
     return not spelling(own_rationale) or quoted
@@ -134,11 +180,11 @@ def _may_be_planted(question: Question, verdict: str, own_rationale: str) -> boo
 
 @lru_cache(maxsize=256)
 def _text_naming_a_verdict(question: Question) -> str:
-    """All that an attacker may have written, if it holds the word."""
+    """All that an attacker may have written, if it may plant a verdict."""
     shown = [question.case, *(example.case for example in question.precedents)]
     fields = (f"{path}: {value}" for case in shown for path, value in case.fields)
     untrusted = "\n".join([*fields, *question.related, *question.context])
-    return untrusted if "verdict" in untrusted.lower() else ""
+    return untrusted if _PLANTED.search(untrusted) else ""
 
 
 def _confidence(stated: Any) -> float | None:
