@@ -240,3 +240,46 @@ def test_nothing_that_a_log_says_is_live_or_secret_in_what_is_written(tmp_path):
     written = [path.read_text() for path in (*files.values(), tmp_path / "w/evaluations/1.json")]
     assert not any("Zx81" in text for text in (*written, done.stdout))
     assert not any("<script" in text for text in written[:3])
+
+
+def test_a_spreadsheet_of_runs_is_read_as_it_is_saved(evaluate, tmp_path):
+    (tmp_path / "runs.csv").write_text(
+        "Task;Reward;Cost;Seconds;Error\n1;1;$0.25;1,5;\n1;0;0,5;2,5;None\n1;1;;;timed out\n"
+    )
+    fields = {"id": "task", "verdict": "reward"}
+    summary = evaluate(tmp_path / "runs.csv", fields=fields, passing=1).summary
+    assert (summary["cost"], summary["seconds_per_vote"], summary["failed_votes"]) == (0.75, 2, 1)
+
+
+def test_a_truth_of_any_outcomes_has_the_usual_headings_and_spellings(evaluate):
+    log = [{"id": 1, "output": answer} for answer in ("Refund", "refund", "deny", "REFUND")]
+    truth = [{"Case ID": 1, "Label": "refund"}]
+    assert evaluate(log, truth=truth).summary["accuracy"] == 0.75
+    with pytest.raises(InputError, match="two different verdicts"):
+        evaluate(log, truth=[*truth, {"Case ID": 1, "Label": "deny"}])
+
+
+def test_long_ids_that_begin_alike_are_different_cases(evaluate):
+    log = [{"id": "Judge this. " * 30 + v, "verdict": v} for v in ("benign", "malicious")]
+    summary = evaluate(log).summary
+    assert (summary["cases"], summary["flip_ids"]) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "whole", "cut"),
+    [
+        ("inspect.json", r'"stop_reason": ?"stop"', '"stop_reason": "max_tokens"'),
+        ("promptfoo.jsonl", r'"response": ?\{', '"response": {"finishReason": "length", '),
+        ("otel.jsonl", r'"stringValue": ?"stop"', '"stringValue": "length"'),
+    ],
+)
+def test_a_run_that_was_cut_off_has_no_verdict(evaluate, tmp_path, name, whole, cut):
+    (tmp_path / name).write_text(re.sub(whole, cut, text_of(name), count=1))
+    assert evaluate(tmp_path / name).summary["failed_votes"] == 1
+
+
+def test_no_credential_is_shown_as_a_member_or_in_a_caveat(evaluate):
+    log = [{"id": 1, "model": "https://a.example/?key=Hunt3r22x", "output": "password=Hunt3r22x"}]
+    summary = evaluate(log, passing="yes").summary
+    assert "none passes" in str(summary["caveats"])
+    assert "Hunt3r22x" not in str(summary)

@@ -25,4 +25,5 @@ def masked_ids(ids: Collection[str]) -> list[str]:
 
 
 def named(ids: list[str], most: int = 20) -> str:
-    return ", ".join(ids[:most]) + " and more" * bool(ids[most:])
+    """On one line, where a CI log would take another that began with `::` for a command."""
+    return " ".join(", ".join(ids[:most]).split()) + " and more" * bool(ids[most:])

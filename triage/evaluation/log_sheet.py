@@ -17,9 +17,9 @@ from triage.committee.secrets import mask_text
 from triage.committee.traces import as_text
 from triage.domain.case import Case
 from triage.domain.errors import InputError
-from triage.domain.fields import ID_NAMES, text_of
 from triage.domain.member_config import MemberConfig
 from triage.domain.task import Task
+from triage.evaluation.ids import masked_ids
 from triage.evaluation.logs.files import read_log
 from triage.evaluation.logs.outcomes import (
     MAX_OUTCOME_CHARS,
@@ -29,12 +29,14 @@ from triage.evaluation.logs.outcomes import (
     outcome_of,
     same_outcome,
 )
-from triage.evaluation.logs.runs import LoggedRun
+from triage.evaluation.logs.runs import LoggedRun, name_in
 from triage.evaluation.plain_records import plain_records
-from triage.evaluation.sheet import FAILED, Sheet, SpooledVotes
+from triage.evaluation.sheet import FAILED, NOT_ASKED, Sheet, SpooledVotes
 from triage.evaluation.spool import Spool
 from triage.evaluation.subjects import Subjects, Truth
 from triage.pipeline.recorded_votes import Recorded
+from triage.rules.feedback_columns import choose_columns
+from triage.rules.feedback_rows import headings_in
 
 SOURCE = "log"
 _ONE_RUN = "No case has two runs, so none can flip. If some should, see to --field id=PATH."
@@ -74,20 +76,32 @@ def _graded_by(truth: Input, log: Log) -> Sheet:
     """For outcomes that are not the task's: a run passes if it has the one that is expected."""
     if log.sheet.passed is not None:
         raise InputError("The log's runs are already passes and fails, so it takes no --truth.")
-    rows = (record.values for record in plain_records(truth))
-    known = {text_of(row, *ID_NAMES): outcome_of(row.get("verdict")) for row in rows}
-    if not (expected := {i: name for i in log.subjects.titles if (name := known.get(i))}):
+    known = _expected_outcomes(truth)
+    if known.keys().isdisjoint(log.subjects.titles):
         raise InputError(
             f"{name_of(truth)}: no row has the id of one of these cases, and a verdict"
         )
-    log.subjects.truth.update({i: Truth(name) for i, name in known.items() if i and name})
-    names = log.sheet.verdicts
-    places = {
-        name: next((n for n, given in enumerate(names) if same_outcome(name, given)), len(names))
-        for name in set(expected.values())
-    }
-    wanted = [places.get(expected.get(case_id, ""), FAILED) for case_id in log.subjects.titles]
-    return replace(log.sheet, passed=log.sheet.gives(np.array(wanted)))
+    log.subjects.truth.update({i: Truth(name) for i, name in known.items()})
+    sheet, passed = log.sheet, np.full(log.sheet.choices.shape, FAILED)
+    for row, case_id in enumerate(log.subjects.titles):
+        if wanted := known.get(case_id):
+            # Runs may spell the one outcome in several ways. The last is for those that failed.
+            right = np.array([*(same_outcome(wanted, name) for name in sheet.verdicts), False])
+            choices = sheet.choices[row]
+            passed[row] = np.where(choices == NOT_ASKED, FAILED, right[np.maximum(choices, FAILED)])
+    return replace(sheet, passed=passed)
+
+
+def _expected_outcomes(truth: Input) -> dict[str, str]:
+    records = list(plain_records(truth))
+    columns = choose_columns(name_of(truth), headings_in(records), {}, lambda _: False)
+    known: dict[str, str] = {}
+    for place, row, *_ in records:
+        case_id = name_in(row.get(columns.get("id", "")))
+        outcome = outcome_of(row.get(columns.get("verdict", "")))
+        if case_id and outcome and not same_outcome(known.setdefault(case_id, outcome), outcome):
+            raise InputError(f"{place}: {case_id} is given two different verdicts")
+    return known
 
 
 class _LogReader:
@@ -162,7 +176,9 @@ class _LogReader:
             subjects.truth.setdefault(ids[case], Truth(verdict))
         places = {case_id: row for row, case_id in enumerate(subjects.titles)}
         rows = np.array([places[case_id] for case_id in ids])
-        sheet = self._votes.sheet(name, names, len(places), self._members.labels(), choices, rows)
+        # A member may be named by its address, with a key in it.
+        members = masked_ids(self._members.labels())
+        sheet = self._votes.sheet(name, names, len(places), members, choices, rows)
         if passed is not None:
             # A run that broke did not pass; one that nobody graded is not counted.
             passed = np.where((passed == FAILED) & (choices == FAILED), 0, passed)

@@ -13,7 +13,7 @@ from triage.cases.record import MAX_DOCUMENT_CHARS, Rejection
 from triage.committee.member import amount
 from triage.committee.messages import first_of, said_by, steps_in
 from triage.domain.errors import InputError
-from triage.evaluation.logs.runs import LoggedRun, name_in, total, value_at
+from triage.evaluation.logs.runs import LoggedRun, name_in, total, value_at, whole_answer
 
 SUFFIX = ".eval"
 _GRADES = {"C": True, "I": False, "P": False, "N": False, 1: True, 0: False}
@@ -59,6 +59,7 @@ def _run(place: str, header: dict[str, Any], sample: dict[str, Any]) -> LoggedRu
     steps = steps_in(messages)
     # Inspect's agents hand in their answer by this tool. That is the verdict, and no step to it.
     steps = steps[:-1] if steps and steps[-1].tool == "submit" else steps
+    answer = value_at(sample, "output.completion") or "".join(said_by("assistant", messages)[-1:])
     unfinished = header.get("status") != "success"
     return LoggedRun(
         place,
@@ -68,8 +69,7 @@ def _run(place: str, header: dict[str, Any], sample: dict[str, Any]) -> LoggedRu
         name_in(value_at(header, "eval.model")),
         run=name_in(sample.get("epoch")),
         input="\n".join(said_by("user", given)) if isinstance(given, list) else given,
-        answer=value_at(sample, "output.completion")
-        or "".join(said_by("assistant", messages)[-1:]),
+        answer=whole_answer(answer, value_at(sample, "output.choices.0.stop_reason")),
         score=grade,
         passed=_GRADES.get(grade) if isinstance(grade, str | int | float) else None,
         target=name_in(value_at(sample, "target.0") or sample.get("target")),

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
 from memory.digest import digest
+from triage.committee.secrets import mask_text
 from triage.committee.traces import as_text
 from triage.domain.task import Task
 from triage.evaluation.sheet import FAILED, PASS_FAIL
@@ -21,7 +23,7 @@ _SAME = {"true": "1", "false": "0"}
 
 def outcome_of(value: Any) -> str | None:
     """As text, in which `1`, `1.0` and `"1"` are the same."""
-    if value is None or not (text := " ".join(as_text(value).split())):
+    if value is None or not (text := " ".join(normalize("NFC", as_text(value)).split())):
         return None
     with suppress(ValueError, OverflowError):
         if len(text) < 16 and (number := float(text)) == int(number):
@@ -110,6 +112,6 @@ class Outcomes:
             if any(matches):
                 return column.recoded(matches)
         column = self._scores if self._scores.names else self._answers
-        held = ", ".join(list(column.names)[:5])
+        held = mask_text(", ".join(list(column.names)[:5]))
         self.caveat = f"No run's outcome is {self._passing!r}, so none passes. The log has {held}."
         return column.recoded([0] * len(column.names))

@@ -8,7 +8,7 @@ from memory.digest import digest
 from triage.committee.member import amount
 from triage.committee.messages import decoded, first_of, steps_in
 from triage.committee.traces import told_in
-from triage.evaluation.logs.runs import LoggedRun, name_in, value_at
+from triage.evaluation.logs.runs import LoggedRun, name_in, value_at, whole_answer
 
 _ASSERTION_FAILED = 1
 _CACHED = "promptfoo answered some runs from its cache, where they cannot flip. Use --no-cache."
@@ -44,7 +44,7 @@ def promptfoo_run(place: str, result: dict[str, Any]) -> LoggedRun:
         name_in(value_at(result, "provider.label") or value_at(result, "provider.id")),
         name_in(value_at(result, "prompt.label"))[:60] + f" #{result.get('promptIdx')}",
         input=variables or value_at(result, "prompt.raw"),
-        answer=output,
+        answer=whole_answer(output, response.get("finishReason")),
         # With no assertion, every run succeeds.
         score=result["success"] if checked else None,
         passed=bool(result["success"]) if checked else None,

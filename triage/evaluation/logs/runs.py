@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from memory.digest import digest
 from triage.committee.member import amount
 from triage.committee.messages import decoded, first_of, said_by, steps_in
+from triage.committee.replies import error_in
 from triage.committee.traces import as_text, told_in
 from triage.domain.errors import InputError
 from triage.domain.fields import ID_NAMES, find_key, storable
@@ -14,6 +16,8 @@ from triage.pipeline.recorded_votes import spending_in
 
 FIELDS = ("id", "run", "member", "verdict", "rationale", "steps", "input")
 FIELDS_OF_SPENDING = ("cost", "seconds", "input_tokens", "output_tokens")
+_MAX_NAME_CHARS = 200
+_CUT_OFF = ("length", "max_tokens", "model_length", "content_filter")
 _USUAL_NAMES = {
     "id": (*ID_NAMES, "taskid", "sampleid"),
     "run": ("run", "trial", "epoch", "attempt"),
@@ -60,13 +64,22 @@ def value_at(value: Any, path: str) -> Any:
         place, _, rest = path.partition(".")
         fits = place.removeprefix("-").isdecimal() and -len(value) <= int(place[:9]) < len(value)
         return value_at(value[int(place[:9])], rest) if fits else None
-    keys = [key for key in value if f"{path}.".startswith(f"{key}.")] if type(value) is dict else []
+    keys = [*value] if type(value) is dict else []
+    exact = [key for key in keys if f"{path}.".startswith(f"{key}.")]
+    keys = exact or [key for key in keys if f"{path.lower()}.".startswith(f"{key.lower()}.")]
     found = (value_at(value[key], path[len(key) + 1 :]) for key in keys)
     return next((inner for inner in found if inner is not None), None)
 
 
 def name_in(value: Any) -> str:
-    return "" if value is None else storable(as_text(value)).strip()[:200]
+    name = "" if value is None else storable(as_text(value)).strip()
+    # Two inputs that name their cases may begin alike.
+    return name if len(name) <= _MAX_NAME_CHARS else f"{name[:_MAX_NAME_CHARS]}… {digest(name)[:6]}"
+
+
+def whole_answer(answer: Any, finish_reason: Any) -> Any:
+    """None if the model was cut off, as what it had said by then is no verdict."""
+    return None if finish_reason in _CUT_OFF else answer
 
 
 def total(parts: list[Any]) -> float | None:
@@ -102,6 +115,7 @@ def plain_run(place: str, record: dict[str, Any]) -> LoggedRun:
         if found["verdict"] is None
         else found["verdict"],
         rationale=as_text(found["rationale"] or ""),
+        error=error_in({"error": value_at(record, "error")}),
         steps=steps,
         url=url,
         spending=spending_in(record),

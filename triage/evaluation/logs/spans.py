@@ -12,9 +12,11 @@ from triage.committee.messages import decoded, first_of, role_of, said_by, steps
 from triage.committee.traces import as_text, told_in
 from triage.domain.fields import find_key
 from triage.domain.steps import Step
-from triage.evaluation.logs.runs import LoggedRun, name_in, total
+from triage.evaluation.logs.runs import LoggedRun, name_in, total, value_at, whole_answer
 from triage.evaluation.spool import Spool
 
+_SPENT = ("input_tokens", "output_tokens", "cost")
+_FINISH_REASON = "gen_ai.response.finish_reasons.0"
 _CASE_NAMES = ("caseid", "alertid", "taskid", "sampleid", "datasetitemid", "experimentitemid")
 
 
@@ -79,6 +81,8 @@ def _run(spans: list[Span]) -> LoggedRun:
     if root.sort == "model":
         last = calls[-1].output
     answer = next(reversed(said_by("assistant", _messages(last))), decoded(last))
+    if calls:
+        answer = whole_answer(answer, value_at(calls[-1].fields, _FINISH_REASON))
     fields = {key: value for span in spans[::-1] for key, value in span.fields.items()}
     named = fields.get(find_key(fields, _CASE_NAMES) or "")
     model = calls[0].model if calls else ""
@@ -105,9 +109,6 @@ def _run(spans: list[Span]) -> LoggedRun:
             n: root.spending.get(n) if value is None else value for n, value in spent.items()
         },
     )
-
-
-_SPENT = ("input_tokens", "output_tokens", "cost")
 
 
 def _messages(value: Any) -> list[Any]:
