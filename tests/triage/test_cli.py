@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import alert, distinct, triage, votes, write_lines
+from support import alert, contents, distinct, triage, votes, write_lines
 from triage import Workspace
 
 
@@ -130,3 +130,29 @@ def test_escalations_are_listed_acknowledged_and_never_leave_without_a_word(
     rows = write_lines(tmp_path / "labels.jsonl", [{"id": "c2", "verdict": "FP"}])
     assert "Leaves Escalations" in triage(folder, "feedback", "import", rows, "--dry-run").stdout
     assert escalated() == {"c2"}
+
+
+def test_a_dry_run_of_a_file_stores_nothing(any_database, open_workspace, server, tmp_path):
+    workspace = open_workspace(server.member(runs=3))
+    workspace.run()
+    before = contents(workspace)
+    done = triage(workspace.folder, "run", write_lines(tmp_path / "a", distinct(2)), "--dry-run")
+    assert "At most 6 calls" in done.stdout
+    assert (contents(workspace), server.requests) == (before, [])
+
+
+def test_hostile_text_neither_steers_the_terminal_nor_begins_a_line(open_workspace, tmp_path):
+    workspace, title = open_workspace(), "Scan\x9b2J\u202e\n::error::settled"
+    workspace.add([alert(1, title)])
+    workspace.lists.import_file("hosts", [{"host\x1b[2J": "db-9"}])
+    log = [{"id": "a\n::error::b", "verdict": verdict} for verdict in ("benign", "malicious")]
+    commands = [
+        ["show", "c1"],
+        ["lists", "show", "hosts"],
+        ["eval", "--log", write_lines(tmp_path / "log.jsonl", log)],
+        ["show", "c1", "--json"],
+    ]
+    for command in commands:
+        shown = triage(workspace.folder, *command).stdout
+        assert shown and not re.search("[\x1b\x9b\u202e]|^::", shown, re.MULTILINE)
+    assert json.loads(shown)["title"] == title

@@ -1,6 +1,7 @@
 """Results go to stdout, messages and progress to stderr. Text from cases and models stays inert."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,6 +28,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _MAX_PROBLEMS_SHOWN = 20
 _LOG_EVERY_SECONDS = 10
 _PIPE_WIDTH = 200
+# In UTF-8, the control characters and marks of direction that JSON lets stand.
+_RAW_CONTROL = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 @cache
@@ -51,7 +54,7 @@ def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]])
     table = Table(box=None, pad_edge=False, show_header=headings is not None)
     rows = list(rows)
     for heading in headings or [""] * len(rows[0] if rows else ()):
-        table.add_column(heading, overflow="fold")
+        table.add_column(inert(heading), overflow="fold")
     for row in rows:
         table.add_row(*map(inert, row))
     _console(False).print(table)
@@ -63,23 +66,27 @@ def json_bytes(value: Any) -> bytes:
 
 
 def show_json(value: Any) -> None:
-    sys.stdout.buffer.write(json_bytes(value))
+    escaped = _RAW_CONTROL.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), json_bytes(value))
+    sys.stdout.buffer.write(escaped)
 
 
 def say_problems(
     problems: Sequence[object], total: int | None = None, limit: int = _MAX_PROBLEMS_SHOWN
 ) -> None:
     for problem in problems[:limit]:
-        say(problem, style="yellow")
+        say(one_line(problem), style="yellow")
     if (more := (total or len(problems)) - limit) > 0:
         say(f"... and {more} more.", style="yellow")
 
 
+def one_line(text: object) -> str:
+    """For a case's text within a line of ours, where a second line could pass for our own."""
+    return " ".join(str(text).split())
+
+
 def some(ids: Sequence[object]) -> str:
     more = len(ids) - _MAX_PROBLEMS_SHOWN
-    return ", ".join(map(str, ids[:_MAX_PROBLEMS_SHOWN])) + (
-        f" and {more:,} more" if more > 0 else ""
-    )
+    return ", ".join(map(one_line, ids[:_MAX_PROBLEMS_SHOWN])) + f" and {more:,} more" * (more > 0)
 
 
 def show_moves(moves: Sequence[Move]) -> None:

@@ -1,5 +1,6 @@
 """`run`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -45,7 +46,10 @@ def run(
     day_first: DayFirst = None,
 ) -> None:
     """Add cases, then decide all that are open."""
-    with opened(context) as workspace:
+    with (
+        opened(context) as workspace,
+        workspace.pipeline.rehearsal() if dry_run else nullcontext(),
+    ):
         added = workspace.add(
             *map(given, files or ()),
             source=source,
@@ -65,6 +69,7 @@ def run(
         )
     if dry_run:
         show(f"{describe_estimate(result.work)} New splits add a second round.")
+        say("Dry run: nothing is stored.")
         return
     complete = report_votes(result.work, result.recorded)
     show(describe_totals(result.totals))

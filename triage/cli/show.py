@@ -2,7 +2,7 @@
 
 import typer
 
-from triage.cli.output import AsJson, opened, show, show_json, show_table
+from triage.cli.output import AsJson, one_line, opened, show, show_json, show_table
 lazy from triage.review.explain import Explanation, Vote
 
 commands = typer.Typer()
@@ -36,9 +36,9 @@ def _vote_row(vote: Vote) -> tuple[object, ...]:
 
 def _print_explanation(found: Explanation) -> None:
     decision = found.decision
-    show(decision.title, style="bold")
+    show(one_line(decision.title), style="bold")
     state = f"{decision.status} ({decision.lane or decision.decided_by or 'no decision'})"
-    show(f"{decision.ref}  {decision.time or ''}")
+    show(f"{one_line(decision.ref)}  {decision.time or ''}")
     show(f"{state}: {decision.verdict or 'no verdict'}. {decision.reason}")
     if found.contradicted:
         show("A rule contradicts this label, so it decides no other case.", style="yellow")
