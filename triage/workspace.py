@@ -32,7 +32,7 @@ from triage.store.changes import reading_current
 from triage.store.database import configured_url
 from triage.store.decisions import all_decisions, changed_decisions, load_decisions
 from triage.store.service_state import load_value
-from triage.store.shown import note_escalations_shown
+from triage.store.shown import note_shown
 from triage.store.tables import decisions
 lazy from triage.admin.backup import back_up
 lazy from triage.admin.prune import Pruned, prune
@@ -245,7 +245,7 @@ class Workspace:
         """The attacks that nobody has acknowledged, the most severe first."""
         with self._reading() as connection:
             found = escalated_cases(connection, self.config.task, limit)
-        note_escalations_shown(self.database)
+        note_shown(self.database, found)
         return found
 
     def acknowledge(self, *ids: str, analyst: str | None = None) -> int:

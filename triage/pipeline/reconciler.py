@@ -21,7 +21,7 @@ from triage.pipeline.trust import review_trust
 from triage.store import among, load_state
 from triage.store.backlog import Priority, Step, mark_patterns
 from triage.store.changes import any_change, take_changes
-from triage.store.tables import decisions, due_cases, due_patterns, labels, recalls
+from triage.store.tables import decisions, draws, due_cases, due_patterns, labels, recalls
 
 _MAX_TWINS_AT_ONCE = 10
 
@@ -133,11 +133,12 @@ class Reconciler:
                 recall_patterns(connection, config, self._cache, keys, Priority.REST)
         connection.execute(due_cases.delete().where(among(due_cases.c.case_pk, pks)))
         decide_cases(connection, config, rules, self._cache, pks)
-        # Only a label on a machine's decision, or one that corrects another, bears on trust.
+        # Only a label on a machine's decision or a drawn case, or a correction, bears on trust.
         checked = (
             select(labels.c.case_pk).where(among(labels.c.case_pk, pks)).group_by(labels.c.case_pk)
         )
-        checked = checked.having((func.max(labels.c.panel) > "") | (func.count() > 1))
+        drawn = labels.c.case_pk.in_(select(draws.c.case_pk))
+        checked = checked.having((func.max(labels.c.panel) > "") | (func.count() > 1) | drawn)
         if priority == Priority.ACTED_ON and connection.scalar(checked.limit(1)):
             review_trust(connection, config)
         return len(pks)

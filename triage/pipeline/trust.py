@@ -57,26 +57,28 @@ def use_panel(connection: Connection, panel: str) -> None:
 
 
 def blind_checks(connection: Connection, config: Config) -> list[Row]:
-    """Oldest first. A case's first answer is its check, even if that was then undone."""
+    """Oldest first. A case's first answer is its check, even if that was then undone.
+
+    A drawn dismissal that is labelled as an attack is an error, blind or not. It is the wrong ones
+    that a twin's label or a related alert takes out of the lane, so the rest would look too good.
+    """
     earlier = labels.alias()
     answered = select(earlier.c.pk).where(
         earlier.c.case_pk == labels.c.case_pk, earlier.c.pk < labels.c.pk
     )
-    said, truth = labels.c.machine_verdict, decisions.c.labelled_as
+    # A draw of an earlier release says nothing of what was drawn.
+    source = func.coalesce(draws.c.source, labels.c.machine_source).label("source")
+    said = func.coalesce(draws.c.verdict, labels.c.machine_verdict).label("said")
+    panel, truth = func.coalesce(draws.c.panel, labels.c.panel), decisions.c.labelled_as
     wrong = (labels.c.verdict != said) | (func.coalesce(truth, said) != said)
+    blind = labels.c.spot_check & (wrong | truth.is_not(None))
+    missed = (draws.c.verdict == config.task.dismissal) & (truth != draws.c.verdict)
     query = (
-        select(
-            labels.c.case_pk,
-            labels.c.machine_source,
-            said,
-            wrong.label("wrong"),
-            draws.c.weight,
-            labels.c.given_at,
-        )
+        select(labels.c.case_pk, source, said, wrong.label("wrong"))
+        .add_columns(draws.c.weight, labels.c.given_at)
         .join_from(draws, labels, labels.c.case_pk == draws.c.case_pk)
         .join(decisions, decisions.c.case_pk == draws.c.case_pk)
-        .where(labels.c.spot_check, current_panel(connection, config, labels.c.panel))
-        .where(~answered.exists(), wrong | truth.is_not(None))
+        .where(current_panel(connection, config, panel), ~answered.exists(), blind | missed)
     )
     return list(rows_of(connection, query.order_by(labels.c.pk)))
 

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import orjson
 
-from triage.domain.decision import Decision, blinded
+from triage.domain.decision import Decision, blinded, for_programs
 from triage.domain.source import SEVERITIES
 from triage.domain.task import Task
 from triage.review.rationales import RATIONALES, with_rationales
@@ -45,9 +45,9 @@ def write_decisions(
             map(_cell, [*vars(blinded(d)).values(), *more.values()]) for d, more in rows
         )
     elif form == "ocsf":
-        write_lines((finding(decision, task, more) for decision, more in rows), out)
+        write_lines((finding(blinded(d), task, more) for d, more in rows), out)
     else:
-        write_lines((vars(d) | more if more else d for d, more in rows), out)
+        write_lines((vars(for_programs(d, task.dismissal)) | more for d, more in rows), out)
 
 
 def write_lines(rows: Iterable[Any], out: TextIO) -> None:

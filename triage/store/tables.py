@@ -185,6 +185,8 @@ _REPEATED = (
 LABEL_STANDS = (~_UNDONE.exists() | _REPEATED.exists()) & ~(
     select(actions.c.pk).where(actions.c.label_pk == labels.c.pk).exists()
 )
+IS_ESCALATED = decisions.c.escalated.expression
+"""An attack that is also in review, or drawn for a spot check, counts: it must not wait."""
 IS_PRECEDENT = decisions.c.label_pk.is_not(None) & decisions.c.precedent.is_not(None)
 
 

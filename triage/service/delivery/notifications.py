@@ -80,7 +80,7 @@ class Notifications:
         if not (news := [entry for entry in owed if entry.escalated]):
             self._waiting.clear()
             return False
-        self._outbox.note_announced(news)
+        self._outbox.note_announced(entry.decision for entry in news)
         self._announce(news)
         self._outbox.settle({entry.key: {"verdict": entry.decision.verdict} for entry in news})
         self._waiting.clear()

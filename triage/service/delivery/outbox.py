@@ -5,7 +5,7 @@ if it differs from what the destination knows.
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, select
 from triage.domain.decision import Decision
 from triage.store import Database, Row, among, load_state, upsert
 from triage.store.decisions import load_decisions
-from triage.store.shown import note_escalations_shown
+from triage.store.shown import note_shown
 from triage.store.tables import decisions, deliveries, destinations
 
 Told = dict[str, Any]
@@ -146,10 +146,9 @@ class Outbox:
                 self._note(connection, sent_at=datetime.now(UTC), problem=None, told=self.told)
                 self.problem = None
 
-    def note_announced(self, entries: Sequence[Entry]) -> None:
+    def note_announced(self, attacks: Iterable[Decision]) -> None:
         """Nobody can be taken to judge a spot check blind once it was announced as an attack."""
-        if any(entry.escalated and entry.decision.lane == "spot-check" for entry in entries):
-            note_escalations_shown(self.database)
+        note_shown(self.database, attacks)
 
     def change(self, key: str, **values: Any) -> None:
         with self.database.writing() as connection:
@@ -200,7 +199,7 @@ class DryOutbox(Outbox):
     def settle(self, sent: Mapping[str, Told | None], delivered: bool = True) -> None:
         pass
 
-    def note_announced(self, entries: Sequence[Entry]) -> None:
+    def note_announced(self, attacks: Iterable[Decision]) -> None:
         pass
 
     def change(self, key: str, **values: Any) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import orjson
 
 from triage.domain.config import secret_in
-from triage.domain.decision import Decision
+from triage.domain.decision import Decision, blinded
 from triage.domain.destination_config import WebhookConfig
 from triage.service.delivery.http import DryHttp, Http, Request
 from triage.service.delivery.outbox import Entry, Outbox, Told, held
@@ -30,7 +30,8 @@ class Webhook:
             return False
         news = [entry for entry in batch if self._is_news(entry)]
         if news:
-            self._post(masked(self._outbox.database, [entry.decision for entry in news]))
+            self._outbox.note_announced(shown := [*map(_as_sent, news)])
+            self._post(masked(self._outbox.database, shown))
         told = {entry.key: _outcome(entry) for entry in news}
         self._outbox.settle({entry.key: entry.sent for entry in batch} | told, bool(news))
         return True
@@ -46,7 +47,7 @@ class Webhook:
 
     def _is_news(self, entry: Entry) -> bool:
         """Whoever was sent a case hears of its changes, filter or not, or it would stay closed."""
-        follows = entry.sent is not None or self._config.wants(entry.decision)
+        follows = entry.sent is not None or self._config.wants(_as_sent(entry))
         return follows and _outcome(entry) != entry.sent
 
     def _batch(self, at_once: bool) -> list[Entry]:
@@ -73,6 +74,10 @@ class Webhook:
 
     def test(self) -> None:
         self._post([])
+
+
+def _as_sent(entry: Entry) -> Decision:
+    return entry.decision if entry.escalated else blinded(entry.decision)
 
 
 def _outcome(entry: Entry) -> Told:

@@ -115,7 +115,8 @@ class WriteBack:
         values["uuid"] = str(uuid.uuid5(uuid.NAMESPACE_URL, mark))
         # Noted first, or a kill could leave an alert closed that nobody would reopen.
         self._outbox.change(entry.key, sent=sent | {"unfinished": True, "closed": ours})
-        self._outbox.note_announced([entry])
+        if outcome["says"] == "attack":
+            self._outbox.note_announced([entry.decision])
         if move:
             self._client.call(
                 self._product.close if move == "close" else self._product.reopen, values
