@@ -240,3 +240,16 @@ def test_highlights_put_the_command_first_and_leave_out_noise(open_workspace):
     ]
     names = highlights.short_names(["a.agent.name", "a.rule.name", "a.win.image"])
     assert list(names.values()) == ["agent.name", "rule.name", "image"]
+
+
+def test_an_earlier_parking_does_not_hide_a_conflict_of_labels(open_workspace):
+    workspace = open_workspace()
+    workspace.add([alert(0)])
+    workspace.run(votes=votes([alert(0)], "b", "m"))
+    workspace.review.park(workspace.queue()[0], "Ask the owner.")
+    workspace.review.label(["c0"], "benign", analyst="ann")
+    workspace.review.label(["c0"], "malicious", analyst="bob")
+    (item,) = workspace.queue()
+    assert item.code == "labels_conflict"
+    workspace.review.park(item, "Ask Ann.")
+    assert workspace.queue() == []

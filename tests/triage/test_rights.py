@@ -199,3 +199,11 @@ def test_a_method_that_was_kept_for_later_holds_no_old_rights(open_workspace):
     open_workspace(PEOPLE.replace(', "leaves@soc"', ""))
     with pytest.raises(AccessDenied):
         download()
+
+
+def test_an_analyst_may_undo_their_label_from_a_stale_page(open_workspace):
+    (workspace := open_workspace()).add([alert(0)])
+    review = as_role(workspace, "analyst").review
+    review.label(["c0"], "malicious", saw=0)
+    review.undo(review.label(["c0"], "benign", saw=0).numbers)
+    assert workspace.decision("c0").status == "settled"

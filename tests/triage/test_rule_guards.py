@@ -145,3 +145,26 @@ def test_upkeep(open_workspace):
     found = [[concern.code for concern in rule.concerns] for rule in rules.list()]
     assert found == [["silent"], ["overruled"], ["covered"], ["expiring"], []]
     assert "Rule 2 covers" in triage(workspace.folder, "rules", "upkeep").stdout
+
+
+def test_a_case_cannot_claim_a_related_alert_in_a_field(open_workspace):
+    workspace = open_workspace()
+    cases = [
+        alert(1, "Change window"),
+        alert(2, minutes=245),
+        alert(3) | {"Related": "Change window"},
+    ]
+    workspace.add(cases)
+    workspace.run(votes=votes(cases, "b", "m"))
+    workspace.rules.add("Planned", verdict="benign", when='related = "Change window"')
+    assert [d.decided_by for d in workspace.decisions()] == [None, "rule", None]
+
+
+def test_a_rule_that_is_renewed_after_its_last_day_is_new_to_the_labels_since(open_workspace):
+    workspace, end = open_workspace(), datetime.now(UTC) - timedelta(days=1)
+    workspace.rules.save([Rule("Escalate failed logins.", expires=end, key="lapsed")])
+    label_all(workspace, [alert(0), alert(1)], "benign")
+    workspace.rules.edit(1, expires=end + timedelta(days=30))
+    workspace.add([alert(2)])
+    workspace.recall()
+    assert workspace.decision("c2").code == "new_rule"

@@ -30,12 +30,12 @@ class Evidence:
     revision_label: str | None = None
     """The newest label on another revision of it."""
     parked_in: str | None = None
-    """The lane in which it was parked, if no related alert has come since."""
+    """The lane in which it was parked, if no related alert or label has come since."""
     acknowledged: str | None = None
     rules: Collection[str] = ()
     """The verdicts of the rules whose condition matches."""
     overriding: bool = False
-    """One of them was put in force in sight of the attacks that it dismisses."""
+    """One of them dismisses, and was given an override after this case was escalated."""
     always_ask: bool = False
     overruling_label: str | None = None
     """A label on a twin, given against one of those rules after it was written."""

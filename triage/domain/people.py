@@ -14,6 +14,8 @@ ROLE_SCOPES: dict[Role, tuple[Scope, ...]] = {
     "lead": ("lead",),
 }
 """The least trusted first. The scope `lead` includes all others."""
+OTHER_WINDOW = " (in another window)"
+"""Ends the name on a label that was given without sight of another under the same name."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Actor:
         return f"{self.on_behalf_of} (by {self.name})" if self.on_behalf_of else self.name
 
     def is_recorded_as(self, name: str) -> bool:
+        name = name.removesuffix(OTHER_WINDOW)
         return name == self.name or name.endswith(f" (by {self.name})")
 
 

@@ -132,4 +132,6 @@ def facts_of(case: Case, related_titles: Iterable[str] = ()) -> Facts:
         ("title", case.title),
         *(("related", title) for title in related_titles),
     ]
-    return Facts([*(pair for pair in own if pair[1]), *case.fields], lists=["related"])
+    # Whoever writes a case could otherwise claim any related alert.
+    fields = (field for field in case.fields if field[0].lower() != "related")
+    return Facts([*(pair for pair in own if pair[1]), *fields], lists=["related"])

@@ -4,6 +4,7 @@ A record names its grounds, such as `label:12 rule:3@2`, and ends only if one of
 A label on a twin, `twin:12`, also ends it by being corrected.
 """
 
+import time
 from collections.abc import Mapping
 
 from sqlalchemy import Connection, select
@@ -62,8 +63,9 @@ def record_escalations(
         elif outcome.decided_by == "rule":
             grounds += [rule_ground(n, rules) for n in row.rules if rules.book.verdicts([n])]
         named = " ".join(sorted(set(filter(None, grounds))))
-        rows.append({"case_pk": row.case_pk, "verdict": outcome.verdict, "grounds": named})
-    upsert(connection, escalations, rows, ["verdict", "grounds"])
+        made = {"verdict": outcome.verdict, "grounds": named, "made_at": time.time()}
+        rows.append({"case_pk": row.case_pk, **made})
+    upsert(connection, escalations, rows, ["verdict", "grounds", "made_at"])
 
 
 def drop_groundless(connection: Connection, rules: RulesInForce, dismissal: str) -> None:

@@ -46,6 +46,7 @@ _ROWS = (
         *opinions.c["objects", "reliable"],
         *novelties.c["novel", "cluster"],
         escalations.c.verdict.label("escalated_as"),
+        escalations.c.made_at.label("escalated_at"),
         draws.c.day.label("drawn"),
     )
     .join_from(decisions, groups, groups.c.key == decisions.c.group_key)
@@ -100,7 +101,9 @@ class Gathered:
         found, panel_since = {}, self.state.panel_since or 0
         for row in self._open:
             found[row.case_pk] = evidence = Evidence(**shared[row.group_key])
-            evidence.escalated_as = row.escalated_as
+            if row.escalated_as:
+                evidence.escalated_as = row.escalated_as
+                evidence.overriding = self._rules.overrides(row.rules, row.escalated_at or 0)
             evidence.drawn = row.drawn is not None
             evidence.came_later = row.added > evidence.recalled.since
             if evidence.can_revote and evidence.votes.asked:
@@ -118,7 +121,6 @@ class Gathered:
         rules = self._rules.rules
         found = {
             "rules": self._rules.book.verdicts(row.rules),
-            "overriding": any(n in rules and rules[n].override for n in row.rules),
             "always_ask": any(n in rules and rules[n].always_ask for n in row.rules),
             "overruling_label": overruling,
             "recalled": recalled,
@@ -165,7 +167,8 @@ class Gathered:
 
     def _add_labels(self) -> None:
         labelled = self.rows.keys() - self.evidence.keys()
-        for pk, history in label_histories(self._connection, labelled).items():
+        self._histories = label_histories(self._connection, labelled)
+        for pk, history in self._histories.items():
             self.evidence[pk] = Evidence(labels=verdicts_given(history))
         other = OTHER_REVISIONS.selected_columns.other_pk
         query = OTHER_REVISIONS.add_columns(*decisions.c["labelled_as", "label_pk"]).join(
@@ -181,12 +184,20 @@ class Gathered:
                 evidence.recalled = replace(evidence.recalled, warning=None)
 
     def _add_actions(self) -> None:
+        """A later label ends a parking, and a later dismissal an acknowledgement."""
+
+        def labelled_since(action: Row) -> set[str]:
+            history = self._histories.get(action.case_pk, ())
+            return {label["verdict"] for label in history if label["given_at"] > action.done_at}
+
         parked, acknowledged = standing_actions(self._connection, self.rows)
         for pk, action in parked.items():
-            if {*kinds_of(self.rows[pk].related)} <= {*(action.related or ())}:
+            new_alerts = {*kinds_of(self.rows[pk].related)} - {*(action.related or ())}
+            if not new_alerts and not labelled_since(action):
                 self.evidence[pk].parked_in = action.subject
         for pk, action in acknowledged.items():
-            self.evidence[pk].acknowledged = action.subject
+            if self._config.task.dismissal not in labelled_since(action):
+                self.evidence[pk].acknowledged = action.subject
 
     def _add_places(self) -> None:
         """Only the twins before it count, so that a newcomer reopens none of them."""

@@ -10,7 +10,7 @@ from triage.domain.config import Config
 from triage.pipeline.escalating import drop_groundless, label_ground, rule_ground
 from triage.pipeline.rules_in_force import RulesInForce, scan
 from triage.pipeline.trust import review_trust
-from triage.store import Row, among, count_up, rows_of, set_state
+from triage.store import Row, among, count_up, load_state, rows_of, set_state
 from triage.store.backlog import Priority, Step, mark_cases, mark_cases_by, mark_patterns
 from triage.store.cases import OTHER_REVISIONS
 from triage.store.tables import (
@@ -44,9 +44,9 @@ def mark_impact(
     if "pruning" in subjects:
         # Those that waited for lack of labels now have fewer twins.
         mark_cases(connection, Step.DECIDE, decisions.c.ask)
-    _note_step(connection, rules, changes)
     if subjects.keys() & {"cases", "votes"}:
         set_state(connection, draws_due=True)
+    _note_step(connection, rules, changes)
     added = subjects["cases"]
     for first, last in zip(added[::2], added[1::2], strict=True):
         unfiled = func.length(decisions.c.pattern).is_(None)
@@ -68,8 +68,11 @@ def mark_impact(
 
 def _note_step(connection: Connection, rules: RulesInForce, changes: Sequence[Row]) -> None:
     """Undoing a label or rule takes back what was escalated between it and the next change."""
+    if load_state(connection).draws_due:
+        # New cases or votes are still being decided, and what they escalate is not its doing.
+        return set_state(connection, step=None)
     for change in reversed(changes):
-        if change.sort in ("cases", "votes", "withdrawals", "lists") or change.due:
+        if change.sort in ("withdrawals", "lists") or change.due:
             return set_state(connection, step=None)
         if change.sort == "rules":
             return set_state(connection, step=rule_ground(change.subjects[-1], rules))

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from triage.domain.fields import storable
 from triage.domain.label import NewLabel, StoredLabel, repeated_by, standing
+from triage.domain.people import OTHER_WINDOW
 from triage.domain.related import kinds_of
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.related import related_to
@@ -84,7 +85,7 @@ def _rows(
         own = standing(history).get(row["analyst"])
         if own and label.saw is not None and own["pk"] > seen and own["verdict"] != label.verdict:
             # Two people may share a name, and a stale page must not replace a label unseen.
-            row["analyst"] += " (in another window)"
+            row["analyst"] += OTHER_WINDOW
         if (same := repeated_by(row, history)) is None:
             rows.append(row)
             history.append(row)

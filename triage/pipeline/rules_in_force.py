@@ -37,13 +37,16 @@ class RulesInForce:
         """The version with which each came to say what it does. Later ones only link more cases."""
         self._prompt_changes = times_listed(connection)
         self._count += len(self._prompt_changes)
+        self._overridden: dict[int, float] = {}
         newest: dict[int, Rule] = {}
         for rule in sorted(versions, key=lambda rule: (rule.id, rule.version)):
             old, newest[rule.id] = newest.get(rule.id), rule
-            if old is None or (old.meaning, old.state) != (rule.meaning, rule.state):
+            if old is None or _says_anew(old, rule):
                 self.since[rule.id] = rule
                 if any(r and r.state == "active" and not r.when for r in (old, rule)):
                     self._prompt_changes.append(rule.written_at.timestamp())
+            if old is None or (old.meaning, old.override) != (rule.meaning, rule.override):
+                self._overridden[rule.id] = rule.written_at.timestamp()
         self.ever_general = {r.id for r in versions if r.state == "active" and not r.when}
         active = [rule for rule in newest.values() if rule.state == "active"]
         self._prompt_changes += [r.expires.timestamp() for r in active if r.expires and not r.when]
@@ -65,6 +68,14 @@ class RulesInForce:
 
     def began(self, number: int) -> float:
         return self.since[number].written_at.timestamp()
+
+    def overrides(self, matching: Collection[int], escalated_at: float) -> bool:
+        """Whoever gave an override can have weighed only the attacks that were known by then."""
+        return any(
+            rule.override and rule.verdict == self._dismissal and escalated_at < self._overridden[n]
+            for n in matching
+            if (rule := self.rules.get(n))
+        )
 
     def prompt_changed(self, start: float, end: float, matching: Collection[int]) -> bool:
         times = self._prompt_changes
@@ -88,6 +99,12 @@ class RulesInForce:
             if self.written_by(self.began(rule.id)) > versions_seen
             and (not rule.when or rule.id in matching)
         ]
+
+
+def _says_anew(old: Rule, new: Rule) -> bool:
+    """Also by being renewed after it had expired, as nothing in between has seen it."""
+    renewed = bool(old.expires and old.expires <= new.written_at and old.expires != new.expires)
+    return renewed or (old.meaning, old.state) != (new.meaning, new.state)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -14,7 +14,6 @@ from triage.pipeline.learn import learn
 from triage.pipeline.pipeline import Pipeline
 from triage.review import acknowledgements, claiming, labelling, searching
 from triage.review.acknowledgements import Acknowledgement
-from triage.review.escalations import IS_OPEN
 from triage.review.incidents import Incident, list_incidents
 from triage.review.labelling import Labelled
 from triage.review.own_work import OwnWork, own_work
@@ -24,8 +23,16 @@ from triage.review.story import Story, story_of
 from triage.store import among, load_state, rows_of
 from triage.store.cases import OTHER_REVISIONS, names_a_revision, require_cases
 from triage.store.decisions import load_decisions
-from triage.store.labels import record_actions
-from triage.store.tables import LABEL_STANDS, actions, cases, decisions, groups, labels
+from triage.store.labels import record_actions, standing_actions
+from triage.store.tables import (
+    IS_ESCALATED,
+    LABEL_STANDS,
+    actions,
+    cases,
+    decisions,
+    groups,
+    labels,
+)
 
 _EVERYTHING = Filter()
 
@@ -175,9 +182,12 @@ class Review:
 
         An id without a revision stands for all of them.
         """
-        query = select(*decisions.c["case_pk", "verdict"]).where(IS_OPEN)
+        query = select(*decisions.c["case_pk", "verdict"]).where(IS_ESCALATED)
         with self._pipeline.changing() as connection:
-            part = _as_seen(which) if isinstance(which, Incident) else _revisions(connection, which)
+            if isinstance(which, Incident):
+                part = _as_seen(which)
+            else:
+                part = among(decisions.c.case_pk, _revisions(connection, which))
             seen = {pk: {"subject": v} for pk, v in rows_of(connection, query.where(part))}
             record_actions(connection, "acknowledged", seen, analyst)
         return len(seen)
@@ -198,16 +208,17 @@ class Review:
             if isinstance(which, Acknowledgement):
                 pks = acknowledgements.still_acknowledged(connection, which.analyst, which.done_at)
             else:
-                pks = list(require_cases(connection, which).values())
+                _, acknowledged = standing_actions(connection, _revisions(connection, which))
+                pks = list(acknowledged)
             record_actions(connection, "unacknowledged", {pk: {} for pk in pks}, analyst)
         return len(pks)
 
 
-def _revisions(connection: Connection, ids: Sequence[str]) -> ColumnElement[bool]:
+def _revisions(connection: Connection, ids: Sequence[str]) -> list[int]:
     found = require_cases(connection, ids)
     plain = among(cases.c.pk, [pk for name, pk in found.items() if not names_a_revision(name)])
     others = [row.other_pk for row in rows_of(connection, OTHER_REVISIONS.where(plain))]
-    return among(decisions.c.case_pk, [*found.values(), *others])
+    return [*found.values(), *others]
 
 
 def _as_seen(incident: Incident) -> ColumnElement[bool]:

@@ -11,7 +11,7 @@ from triage.rules.feedback_rows import FeedbackRow
 from triage.rules.imported import Conflict, Imported
 from triage.store import among, insert
 from triage.store.cases import find_cases, names_a_revision
-from triage.store.labels import imported_before, label_histories
+from triage.store.labels import imported_before, label_histories, withdrawn_rows
 from triage.store.tables import held_labels
 
 
@@ -28,6 +28,9 @@ def store_labels(
         result.revised += [row.id] * bool(seen)
         new.append(NewLabel(seen or newest, row.verdict or "", row.analyst, row.comment, origin))
         names[seen or newest] = row.id
+    # Nor does an old row bring back a label that a lead has withdrawn.
+    withdrawn = withdrawn_rows(connection, names)
+    new = [n for n in new if (n.case_pk, n.verdict, n.analyst) not in withdrawn]
     stored = record_labels(pipeline, connection, new)
     result.labels, result.unchanged = len(stored), len(here) - len(stored)
     histories = label_histories(connection, {label["case_pk"] for label in stored})

@@ -17,6 +17,7 @@ from triage.domain.errors import InputError
 from triage.domain.fields import storable
 from triage.domain.people import acting
 from triage.domain.rule import Rule
+from triage.domain.wording import some_of
 from triage.pipeline.decide import watching
 from triage.pipeline.learn import learn
 from triage.pipeline.pipeline import Pipeline
@@ -26,9 +27,10 @@ from triage.rules.guard import attacks_among
 from triage.rules.list_files import read_list
 from triage.store import insert
 from triage.store.changes import record_change
+from triage.store.decisions import load_decisions
 from triage.store.lists import IS_CURRENT, current_lists
 from triage.store.rules import current_rules
-from triage.store.tables import decisions, list_versions
+from triage.store.tables import IS_ESCALATED, decisions, list_versions
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class ListChange:
     added: int
     removed: int
     dismissed_attacks: list[str] = field(default_factory=list)
-    """Labelled ones that dismissing rules come to match. That takes an override."""
+    """Labelled or escalated ones that dismissing rules come to match. That takes an override."""
     moves: list[Move] = field(default_factory=list)
 
 
@@ -103,23 +105,30 @@ class Lists:
                 change = _append(
                     connection, name, listed, {"file": file, "author": author, "override": override}
                 )
-                attacks = sorted(self._dismissed(connection, users) - before)
+                after = self._dismissed(connection, users)
+                attacks = sorted(after.keys() - before.keys())
                 if attacks and not override:
+                    sorts = " and ".join(sorted({after[id] for id in attacks}))
                     raise InputError(
-                        f"With this list, rules would dismiss labelled attacks "
-                        f"({', '.join(attacks[:5])}). "
+                        f"With this list, rules would dismiss {sorts} attacks "
+                        f"({some_of(attacks)}). "
                         "Nothing was stored. To insist, give an override with your reason."
                     )
             learn(pipeline)
         return replace(change, dismissed_attacks=attacks, moves=name_moves(pipeline, moved))
 
-    def _dismissed(self, connection: Connection, rules: builtins.list[Rule]) -> set[str]:
+    def _dismissed(self, connection: Connection, rules: builtins.list[Rule]) -> dict[str, str]:
+        """By id, the attacks that these would dismiss: each `labelled` or `escalated`."""
         config = self._pipeline.config
-        dismissing = (rule for rule in rules if rule.dismisses(config.task))
-        pks = [
+        dismissing = [rule for rule in rules if rule.dismisses(config.task)]
+        labelled = [
             pk for r in dismissing for pk in scan(connection, r, config, decisions.c.label_pk > 0)
         ]
-        return set(attacks_among(connection, config, pks))
+        # A rule's override was given in sight of the list as it was then.
+        overriding = (rule for rule in dismissing if rule.override)
+        escalated = [pk for r in overriding for pk in scan(connection, r, config, IS_ESCALATED)]
+        found = {d.id: "escalated" for d in load_decisions(connection, escalated).values()}
+        return found | dict.fromkeys(attacks_among(connection, config, labelled), "labelled")
 
     def list(self) -> builtins.list[ListRecord]:
         with self._pipeline.database.reading() as connection:

@@ -299,6 +299,7 @@ class EscalationRow(_Row, table=True):
     case_pk: int = Field(primary_key=True, foreign_key="cases.pk", sa_type=BIG)
     verdict: str
     grounds: str = Field(index=True, description="the labels and rules whose undoing ends it")
+    made_at: float | None
 
 
 class ChangeRow(_Row, table=True):

@@ -57,7 +57,9 @@ def standing_actions(
     connection: Connection, case_pks: Collection[int]
 ) -> tuple[dict[int, Row], dict[int, Row]]:
     """Each case's newest parking, and its newest acknowledgement that has not been taken back."""
-    query = select(*actions.c["case_pk", "sort", "subject", "related"]).order_by(actions.c.pk)
+    query = select(*actions.c["case_pk", "sort", "subject", "related", "done_at"]).order_by(
+        actions.c.pk
+    )
     parked: dict[int, Row] = {}
     acknowledged: dict[int, list[Row]] = defaultdict(list)
     for row in connection.execute(query.where(among(actions.c.case_pk, case_pks))):
@@ -84,3 +86,13 @@ def imported_before(
         .order_by(labels.c.pk)
     )
     return {(row.pk, row.verdict): row.other_pk for row in rows_of(connection, query)}
+
+
+def withdrawn_rows(connection: Connection, case_pks: Collection[int]) -> set[tuple[int, str, str]]:
+    """Of each imported label that someone has undone by itself: its case, verdict and analyst."""
+    query = (
+        select(*labels.c["case_pk", "verdict", "analyst"])
+        .join(actions, actions.c.label_pk == labels.c.pk)
+        .where(labels.c.origin.is_not(None), among(labels.c.case_pk, case_pks))
+    )
+    return set(map(tuple, rows_of(connection, query)))
