@@ -105,6 +105,18 @@ class Steps:
 
         return step
 
+    def change_rule(self):
+        """Retires one, or gives it an override. Either may take attacks off Escalations."""
+        rules, known = self.workspace.rules, self.workspace.rules.list()
+        if not known:
+            return self.rule()
+        change = self.rng.choice([{"state": "retired"}, {"state": "active", "override": "Seen."}])
+        number, self.acted_on = (
+            self.rng.choice(known).id,
+            {d.ref for d in self.workspace.decisions()},
+        )
+        return lambda: rules.edit(number, **change) and None
+
     def park(self):
         review, items = self.workspace.review, self.workspace.queue(limit=3)
         item = self.rng.choice(items) if items else None
@@ -144,6 +156,7 @@ def play(workspace, seed, length):
         "vote",
         "feedback",
         "rule",
+        "change_rule",
         "park",
         "acknowledge",
         *["label"] * 4,
