@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from triage.admin.destinations import destination_problems
 from triage.domain.config import Config
-from triage.pipeline.failures import lapsed_failures
+from triage.pipeline.failures import standing_failures
 from triage.store import load_state
 from triage.store.decisions import census
 from triage.store.service_state import load_value
@@ -34,14 +34,13 @@ def seconds_since_a_stop(connection: Connection) -> float:
 
 
 def check_health(connection: Connection, config: Config) -> Health:
-    counted, state = census(connection), load_state(connection)
+    counted = census(connection)
     why = connection.scalar(
         select(decisions.c.reason).where(decisions.c.status == "pending").limit(1)
     )
     today = call_counts.c.day == datetime.now(UTC).date().isoformat()
     calls = connection.scalar(select(call_counts.c.calls).where(today))
-    lapsed = lapsed_failures(connection, config)
-    problems = [one for one in (state.last_run or {}).get("problems", []) if one not in lapsed]
+    problems = standing_failures(connection, config)
     problems += destination_problems(connection, config).values()
     if config.base_rules:
         problems += load_value(connection, "base rules").get("problems", [])

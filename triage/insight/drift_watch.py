@@ -3,10 +3,8 @@
 import math
 from datetime import UTC, datetime
 
-from sqlalchemy import func, select
-
 from triage.pipeline.pipeline import Pipeline
-from triage.store import load_state, set_state
+from triage.store import last_pk, load_state, set_state
 from triage.store.tables import cases
 lazy from triage.insight.drift import examine_drift
 
@@ -14,7 +12,7 @@ lazy from triage.insight.drift import examine_drift
 def watch_for_drift(pipeline: Pipeline) -> None:
     """Every hour, or sooner after many cases or labels."""
     with pipeline.database.reading() as connection:
-        state, count = load_state(connection), connection.scalar(select(func.max(cases.c.pk))) or 0
+        state, count = load_state(connection), last_pk(connection, cases)
     due = f"{datetime.now(UTC):%F %H} {int(math.log1p(count) * 20)} {state.label_changes // 20}"
     if state.trusted and state.drift_watched != due:
         examine_drift(pipeline)

@@ -34,10 +34,7 @@ class Novelty:
     """Why nothing is flagged, if there is too little history."""
 
 
-def score_cases(
-    pipeline: Pipeline,
-    cases: Sequence[Case],
-) -> Novelty:
+def score_cases(pipeline: Pipeline, cases: Sequence[Case]) -> Novelty:
     retrieval, progress = pipeline.retrieval, pipeline.progress
     if (detector := fit_detector(pipeline)) is None:
         needed = labels_needed(pipeline.config.memory.novelty_rate)

@@ -12,7 +12,7 @@ from triage.domain.config import Config
 from triage.domain.trust import Trust
 from triage.domain.wording import counted, dollars
 from triage.pipeline.trust import trust_outlook
-from triage.store import load_state, rows_of
+from triage.store import last_pk, load_state, rows_of
 from triage.store.decisions import Census, census
 from triage.store.tables import ballots, cases, decisions, escalations, votes
 from triage.store.votes import latest_votes
@@ -111,7 +111,7 @@ def _outcomes(counts: Census) -> Rows:
 
 
 def _disagreement(connection: Connection) -> tuple[Rows, Rows]:
-    step = (connection.scalar(select(func.max(ballots.c.pk))) or 0) // SAMPLED_BALLOTS + 1
+    step = last_pk(connection, ballots) // SAMPLED_BALLOTS + 1
     query = select(ballots.c.pk, *cases.c["time", "added_at"]).join(cases)
     # A multiplier spreads the sample, so that it cannot fall in step with the data.
     sampled = query.where(ballots.c.follows.is_(None), ballots.c.pk * 7919 % 10007 % step == 0)

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 
 from memory.digest import digest
 from triage.domain.config import Config
+from triage.domain.errors import TriageError
 from triage.store import load_state, set_state
 from triage.store.tables import decisions, votes
 lazy from triage.committee.runner import Work
@@ -38,20 +39,24 @@ def failures_in(work: Work) -> list[str]:
     return stopped + _commonest(work.failures)
 
 
+def raise_if_stopped(work: Work) -> None:
+    for member, why in work.stopped.items():
+        raise TriageError(f"{member}: {why}")
+
+
 def record_failures(connection: Connection, config: Config, work: Work) -> None:
     last_run = {"problems": failures_in(work), "stopped at": time.time() if work.stopped else 0}
     set_state(connection, last_run=last_run | {"under": _settings(config)})
 
 
-def lapsed_failures(connection: Connection, config: Config) -> list[str]:
-    """Those of other members or settings, of another day's limit, or with no case left to ask."""
+def standing_failures(connection: Connection, config: Config) -> list[str]:
+    """The last run's. They end with its settings, the last case to ask, or the day of a limit."""
     last_run = load_state(connection).last_run or {}
-    problems: list[str] = last_run.get("problems", [])
     any_open = select(decisions.c.case_pk).where(decisions.c.ask).limit(1)
     if last_run.get("under") != _settings(config) or connection.scalar(any_open) is None:
-        return problems
+        return []
     new_day = last_run["stopped at"] // _DAY < time.time() // _DAY
-    return [problem for problem in problems if new_day and "max_calls_per_day" in problem]
+    return [one for one in last_run["problems"] if not (new_day and "max_calls_per_day" in one)]
 
 
 def _settings(config: Config) -> str:

@@ -10,12 +10,11 @@ from triage.domain.config import Config
 from triage.pipeline.escalating import drop_groundless, label_ground, rule_ground
 from triage.pipeline.rules_in_force import RulesInForce, scan
 from triage.pipeline.trust import review_trust
-from triage.store import Row, among, count_up, load_state, rows_of, set_state
+from triage.store import Row, among, count_up, last_pk, load_state, rows_of, set_state
 from triage.store.backlog import Priority, Step, mark_cases, mark_cases_by, mark_patterns
-from triage.store.cases import OTHER_REVISIONS
+from triage.store.cases import other_revisions
 from triage.store.tables import (
     LABEL_STANDS,
-    cases,
     decisions,
     due_patterns,
     groups,
@@ -77,17 +76,13 @@ def _note_step(connection: Connection, rules: RulesInForce, changes: Sequence[Ro
         if change.sort == "rules":
             return set_state(connection, step=rule_ground(change.subjects[-1], rules))
         if change.sort == "labels":
-            newest = connection.scalar(select(func.max(labels.c.pk))) or 0
-            return set_state(connection, step=label_ground(newest))
+            return set_state(connection, step=label_ground(last_pk(connection, labels)))
 
 
 def _labels(connection: Connection, config: Config, case_pks: set[int]) -> None:
     mark_cases_by(connection, Step.GROUP, "case_pk", case_pks, Priority.ACTED_ON)
     if pks := sorted(case_pks):
-        revisions = [
-            row.other_pk
-            for row in rows_of(connection, OTHER_REVISIONS.where(among(cases.c.pk, pks)))
-        ]
+        revisions = other_revisions(connection, pks)
         mark_cases_by(connection, Step.DECIDE, "case_pk", revisions, Priority.NEAR)
         # A related alert that an analyst has dismissed no longer holds up its neighbours.
         query = select(decisions.c.moment).where(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from triage.domain.fields import storable
 from triage.domain.label import NewLabel, StoredLabel, repeated_by, standing
@@ -12,7 +12,7 @@ from triage.domain.people import OTHER_WINDOW
 from triage.domain.related import kinds_of
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.related import related_to
-from triage.store import Row, among, chunks, insert, rows_of, upsert
+from triage.store import Row, among, chunks, insert, last_pk, rows_of, upsert
 from triage.store.backlog import Priority, Step, mark_cases_by
 from triage.store.changes import record_change
 from triage.store.labels import label_histories
@@ -24,7 +24,7 @@ def record_labels(
     pipeline: Pipeline, connection: Connection, new: Sequence[NewLabel]
 ) -> list[StoredLabel]:
     """Within `changing`: store the labels that say something new, and return them."""
-    first = (connection.scalar(select(func.max(labels.c.pk))) or 0) + 1
+    first = last_pk(connection, labels) + 1
     stored: list[StoredLabel] = []
     for chunk in chunks(new):
         before = _read(pipeline, connection, [label.case_pk for label in chunk])

@@ -6,15 +6,14 @@ from typing import Any
 from sqlalchemy import Connection, String, cast, func, select
 
 from triage.pipeline.pipeline import Pipeline
-from triage.store import load_state, set_state
+from triage.store import last_pk, load_state, set_state
 from triage.store.changes import record_change
+from triage.store.rules import count_versions
 from triage.store.tables import (
     cases,
     decisions,
     groups,
-    list_versions,
     opinions,
-    rule_versions,
     votes,
 )
 lazy from triage.pipeline.novelty import publish_novelty
@@ -84,12 +83,9 @@ def _publish(
 
 def _extent(connection: Connection) -> dict[str, int]:
     """How much evidence there is. The model notes it, so that nothing is learned twice."""
-    counted = {
-        "cases": select(func.max(cases.c.pk)),
-        "votes": select(func.max(votes.c.pk)),
-        "rules": select(func.count()).select_from(rule_versions),
-        "lists": select(func.count()).select_from(list_versions),
+    return {
+        "cases": last_pk(connection, cases),
+        "votes": last_pk(connection, votes),
+        "rules": count_versions(connection),
+        "labels": load_state(connection).label_changes,
     }
-    found = {name: connection.scalar(query) or 0 for name, query in counted.items()}
-    found["rules"] += found.pop("lists")
-    return found | {"labels": load_state(connection).label_changes}

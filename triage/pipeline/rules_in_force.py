@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from itertools import filterfalse
 
-from sqlalchemy import ColumnElement, Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, or_, select
 
 from memory.conditions import needles, parse
 from triage.domain.config import Config
@@ -17,8 +17,8 @@ from triage.pipeline.related import related_to
 from triage.store import chunks
 from triage.store.cases import load_cases, mentions_word
 from triage.store.lists import current_lists, times_listed
-from triage.store.rules import all_versions
-from triage.store.tables import cases, decisions, list_versions, rule_versions
+from triage.store.rules import all_versions, count_versions
+from triage.store.tables import cases, decisions
 
 # Words that say nothing of which cases a rule is about.
 _FILLER = re.compile(
@@ -58,9 +58,8 @@ class RulesInForce:
         self._expiry = min((r.expires for r in self.rules.values() if r.expires), default=None)
 
     def are_current(self, connection: Connection) -> bool:
-        counts = (select(func.count()).select_from(t) for t in (rule_versions, list_versions))
-        count = sum(connection.scalar(query) or 0 for query in counts)
-        return count == self._count and not (self._expiry and self._expiry <= datetime.now(UTC))
+        expired = self._expiry and self._expiry <= datetime.now(UTC)
+        return count_versions(connection) == self._count and not expired
 
     def written_by(self, moment: float) -> int:
         """How many versions there were at that moment."""

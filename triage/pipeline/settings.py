@@ -58,7 +58,7 @@ class Settings:
         with self._database.reading() as connection:
             state = load_state(connection)
         if state.settings is None:
-            earlier = "These are an earlier release's decisions. `triage run` makes them anew."
+            earlier = "These are an earlier release's decisions. The next run makes them anew."
             return earlier if state.cursor else None
         own = self._own or Config()
         ours, theirs = (orjson.loads(text)["config"] for text in (_as_stored(own), state.settings))
@@ -69,7 +69,7 @@ class Settings:
             return None
         return (
             f"{self.folder / FILE_NAME} differs from the stored settings in {' and '.join(parts)}. "
-            "Decisions follow the stored ones, until `triage run` takes up that file."
+            "Decisions follow the stored ones, until the next run takes up that file."
         )
 
     def take_charge(self) -> bool:

@@ -16,9 +16,9 @@ from memory.digest import digest
 from triage.domain.config import Config
 from triage.domain.trust import Trust
 from triage.pipeline.trust import Source, current_panel, earners, measure_trust
-from triage.store import insert, load_state, rows_of, set_state
+from triage.store import insert, last_pk, load_state, rows_of, set_state
 from triage.store.backlog import Step, mark_cases_by
-from triage.store.tables import decisions, draws
+from triage.store.tables import cases, decisions, draws
 
 # Recurrences are the bulk of all decisions, so a lower rate gives them as many checks.
 _RECURRENCE_SHARE = 0.2
@@ -62,13 +62,13 @@ def draw_as_decided(
         if small or (case.source, case.verdict) in trusted:
             by_day[case.day].append(case)
     won: list[tuple[Undrawn, float]] = []
-    for day, cases in by_day.items():
+    for day, theirs in by_day.items():
         if (room := memory.spot_checks_per_day - _count(connection, draws, day)) <= 0:
             continue
         # On a busy day the rate is thinned, so that the evening is checked as well as the morning.
         thinned = per_day / max(_count(connection, decisions, name) for name in (day, _eve(day)))
         rates = {True: _RECURRENCE_SHARE * memory.spot_check_rate, False: memory.spot_check_rate}
-        chances = ((case, min(rates[case.source == "precedent"], thinned)) for case in cases)
+        chances = ((case, min(rates[case.source == "precedent"], thinned)) for case in theirs)
         winners = [(case, 1 / chance) for case, chance in chances if case.ticket < chance]
         won += sorted(winners, key=lambda pair: pair[0].ticket)[:room]
     _record(connection, won)
@@ -77,7 +77,7 @@ def draw_as_decided(
 
 def draw_for_trust(connection: Connection, config: Config) -> None:
     """After new cases or votes have been decided. No label or rule draws, so undo stays exact."""
-    allowance, last = config.memory.spot_checks_per_day, _last_case(connection)
+    allowance, last = config.memory.spot_checks_per_day, last_pk(connection, cases)
     drawn_through = load_state(connection).drawn_through or 0
     set_state(connection, draws_due=None)
     if not (allowance and config.memory.spot_check_rate and _is_worth_checking(connection)):
@@ -193,10 +193,6 @@ def _is_worth_checking(connection: Connection) -> bool:
         decisions.c.status.in_(["provisional", "settled"]), decisions.c.decided_by != "analyst"
     )
     return connection.scalar(query.offset(WORTH_CHECKING - 1).limit(1)) is not None
-
-
-def _last_case(connection: Connection) -> int:
-    return connection.scalar(select(func.max(decisions.c.case_pk))) or 0
 
 
 def _eve(day: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from triage.domain.decision import Decision
 from triage.domain.errors import InputError
@@ -20,15 +20,14 @@ from triage.review.own_work import OwnWork, own_work
 from triage.review.queue import QueueItem, members_of
 from triage.review.searching import Filter, Matches
 from triage.review.story import Story, story_of
-from triage.store import among, load_state, rows_of
-from triage.store.cases import OTHER_REVISIONS, names_a_revision, require_cases
+from triage.store import among, last_pk, load_state, rows_of
+from triage.store.cases import names_a_revision, other_revisions, require_cases
 from triage.store.decisions import load_decisions
 from triage.store.labels import record_actions, standing_actions
 from triage.store.tables import (
     IS_ESCALATED,
     LABEL_STANDS,
     actions,
-    cases,
     decisions,
     groups,
     labels,
@@ -100,7 +99,7 @@ class Review:
     def version(self) -> tuple[int, ...]:
         """It differs once a list of cases may look different."""
         with self._pipeline.reading() as connection:
-            newest = [connection.scalar(select(func.max(t.c.pk))) or 0 for t in (labels, actions)]
+            newest = [last_pk(connection, t) for t in (labels, actions)]
             return load_state(connection).cursor, *newest
 
     def latest_votes(self, since: datetime) -> LatestVotes:
@@ -216,9 +215,8 @@ class Review:
 
 def _revisions(connection: Connection, ids: Sequence[str]) -> list[int]:
     found = require_cases(connection, ids)
-    plain = among(cases.c.pk, [pk for name, pk in found.items() if not names_a_revision(name)])
-    others = [row.other_pk for row in rows_of(connection, OTHER_REVISIONS.where(plain))]
-    return [*found.values(), *others]
+    plain = (pk for name, pk in found.items() if not names_a_revision(name))
+    return [*found.values(), *other_revisions(connection, plain)]
 
 
 def _as_seen(incident: Incident) -> ColumnElement[bool]:

@@ -19,7 +19,7 @@ from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.precedents import load_patterns
 from triage.pipeline.recall import recalled_from
 from triage.store import Row, among
-from triage.store.cases import OTHER_REVISIONS, find_case, load_cases
+from triage.store.cases import find_case, load_cases, other_revisions
 from triage.store.decisions import load_decisions
 from triage.store.lists import current_lists
 from triage.store.rules import all_versions, current_rules
@@ -126,9 +126,7 @@ class Explanation:
 def explain(pipeline: Pipeline, name: str, wait: bool) -> Explanation:
     with pipeline.reading() as connection:
         pk = find_case(connection, name)
-        others = [
-            row.other_pk for row in connection.execute(OTHER_REVISIONS.where(cases.c.pk == pk))
-        ]
+        others = other_revisions(connection, [pk])
         decided, case = load_decisions(connection, [pk, *others]), load_cases(connection, [pk])[pk]
         row = connection.execute(
             select(

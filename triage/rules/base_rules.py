@@ -8,6 +8,7 @@ from memory.digest import digest
 from triage.domain.decision import Move
 from triage.domain.errors import InputError
 from triage.domain.rule import Rule
+from triage.domain.wording import some_of
 from triage.pipeline.pipeline import Pipeline
 from triage.rules.api import Rules
 from triage.rules.editing import edited
@@ -16,7 +17,6 @@ from triage.store.rules import current_rules
 from triage.store.service_state import load_value, store_value
 
 AUTHOR = "base rules"
-_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,7 @@ class _Sync:
             ]
             if risked := list(dict.fromkeys([*trial.dismissed_attacks, *risked])):
                 if not self.override:
-                    more = f" and {len(risked) - _NAMED} more" if risked[_NAMED:] else ""
-                    held = f"that would dismiss attacks ({', '.join(risked[:_NAMED])}{more})"
+                    held = f"that would dismiss attacks ({some_of(risked)})"
                     return BaseChange(what, rule, trial.moves, held)
                 rule = replace(rule, override=self.override)
             if self.dry_run:

@@ -13,6 +13,7 @@ from memory.semantic import alike
 from triage.domain.rule import Rule
 from triage.domain.wording import counted
 from triage.store import rows_of
+from triage.store.decisions import MOMENT
 from triage.store.tables import decisions, groups
 
 SILENT_DAYS, EXPIRING_DAYS = 30, 14
@@ -30,12 +31,10 @@ def concerns(
     connection: Connection, rules: Mapping[int, Rule], overruled: Mapping[int, int]
 ) -> dict[int, list[Concern]]:
     in_force = {number: rule for number, rule in rules.items() if rule.in_force}
-    usage = _Usage(connection) if in_force else None
-    return {
-        number: list(usage.concerns(rule, in_force, overruled[number]))
-        for number, rule in in_force.items()
-        if usage
-    }
+    if not in_force:
+        return {}
+    usage = _Usage(connection)
+    return {n: list(usage.concerns(rule, in_force, overruled[n])) for n, rule in in_force.items()}
 
 
 class _Usage:
@@ -43,11 +42,8 @@ class _Usage:
 
     def __init__(self, connection: Connection) -> None:
         now = datetime.now(UTC).timestamp()
-        moment, matching = (
-            func.coalesce(*decisions.c["moment", "added"]),
-            cast(groups.c.rules, String),
-        )
-        query = select(matching, func.max(moment)).join_from(
+        matching = cast(groups.c.rules, String)
+        query = select(matching, func.max(MOMENT)).join_from(
             groups, decisions, groups.c.key == decisions.c.group_key
         )
         self._last: dict[int, float] = {}

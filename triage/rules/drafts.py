@@ -12,10 +12,10 @@ from triage.committee.ballots import Poll
 from triage.committee.question import Question, Shown
 from triage.committee.runner import Runner
 from triage.committee.secrets import mask_text
-from triage.domain.errors import TriageError
 from triage.domain.rule import MAX_RULE_CHARS, Rule
 from triage.domain.rule_wording import conclusion
 from triage.domain.task import Task
+from triage.pipeline.failures import raise_if_stopped
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.retrieval import Retrieval
 from triage.rules.chatter import is_policy, may_be_policy
@@ -130,8 +130,7 @@ def reword(drafts: Sequence[Draft], task: Task, runner: Runner) -> None:
     runner.hold(
         {poll.key: poll for poll in polls}.values(), lambda poll, complete: None, in_full=True
     )
-    for member, why in runner.work.stopped.items():
-        raise TriageError(f"{member}: {why}")
+    raise_if_stopped(runner.work)
     for draft, poll in zip(new, polls, strict=True):
         for vote in runner.votes_on(poll):
             if vote.verdict == draft.rule.verdict and any(map(str.isalnum, vote.rationale)):

@@ -51,8 +51,7 @@ def _check_lists(connection: Connection, rule: Rule) -> None:
     for name, column in lists_in(rule.when or ""):
         if name not in known:
             raise InputError(
-                f"There is no list @{name}. Make it with `triage lists import {name} FILE`, or put "
-                "the word in quotes."
+                f"There is no list @{name}. Import one under that name, or put the word in quotes."
             )
         if column and known[name].column(column) is None:
             headings = ", ".join(known[name].columns)

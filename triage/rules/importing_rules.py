@@ -9,6 +9,7 @@ from triage.cases.records import Rejection
 from triage.domain.errors import InputError
 from triage.domain.rule import Rule
 from triage.domain.task import Task
+from triage.domain.wording import some_of
 from triage.pipeline.pipeline import Pipeline
 from triage.rules.api import Rules
 from triage.rules.chatter import is_temporary
@@ -145,11 +146,11 @@ def activate_drafts(pipeline: Pipeline, done: Imported, approve: Approve) -> lis
 def _objection(trial: Trial, task: Task) -> str | None:
     lost = [m.id for m in trial.moves if m.leaves_escalations]
     if attacks := [*trial.dismissed_attacks, *lost]:
-        return f"it would dismiss attacks ({', '.join(attacks[:5])})"
+        return f"it would dismiss attacks ({some_of(attacks)})"
     if trial.needs_votes:
         return "it has no condition, so only the committee's votes can show a benefit"
     if trial.breaks:
-        return f"it breaks labelled cases ({', '.join(trial.breaks[:5])})"
+        return f"it breaks labelled cases ({some_of(trial.breaks)})"
     if trial.conflicts:
         return f"it contradicts rule {trial.conflicts[0]}"
     if trial.rule.decides and len(trial.agrees) < 2:

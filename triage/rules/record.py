@@ -8,7 +8,7 @@ import orjson
 from sqlalchemy import Connection, String, cast, func, select
 
 from triage.domain.rule import Rule
-from triage.rules.upkeep import Concern, concerns
+from triage.rules.concerns import Concern, concerns
 from triage.store import rows_of
 from triage.store.rules import current_rules
 from triage.store.tables import ballots, decisions, groups, labels
@@ -34,21 +34,16 @@ def records(connection: Connection) -> list[RuleRecord]:
     touched: Counter[int] = Counter()
     resolved: Counter[int] = Counter()
     overruled: Counter[int] = Counter()
-    outcome = (*decisions.c["decided_by", "verdict"], labels.c.machine_verdict)
+    outcome = tuple(decisions.c["decided_by", "verdict"])
 
     matching = cast(groups.c.rules, String)
     ruled = select(groups.c.key).where(matching != "[]").correlate(None)
     query = (
         select(matching, *outcome, func.count())
-        .select_from(decisions)
-        .join(groups, groups.c.key == decisions.c.group_key)
+        .join_from(decisions, groups, groups.c.key == decisions.c.group_key)
+        .where(decisions.c.group_key.in_(ruled))
     )
-    query = query.outerjoin(labels, labels.c.pk == decisions.c.label_pk).where(
-        decisions.c.group_key.in_(ruled)
-    )
-    for numbers, source, verdict, _, count in rows_of(
-        connection, query.group_by(matching, *outcome)
-    ):
+    for numbers, source, verdict, count in rows_of(connection, query.group_by(matching, *outcome)):
         for number in orjson.loads(numbers):
             touched[number] += count
             resolved[number] += count * (source == "rule" and rules[number].verdict == verdict)
@@ -62,7 +57,7 @@ def records(connection: Connection) -> list[RuleRecord]:
         other.c.case_pk == ballots.c.case_pk, other.c.pk > ballots.c.pk, other.c.follows.is_(None)
     )
     query = (
-        select(*prompt, *outcome, func.count())
+        select(*prompt, *outcome, labels.c.machine_verdict, func.count())
         .select_from(ballots)
         .join(decisions, decisions.c.case_pk == ballots.c.case_pk)
     )
@@ -70,7 +65,7 @@ def records(connection: Connection) -> list[RuleRecord]:
         prompt[0] != "[]", ballots.c.follows.is_(None), ~newer.exists()
     )
     for shown, new, source, verdict, machine, count in rows_of(
-        connection, query.group_by(*prompt, *outcome)
+        connection, query.group_by(*prompt, *outcome, labels.c.machine_verdict)
     ):
         for rule in (rules[number] for number, _ in orjson.loads(shown)):
             if not rule.when:

@@ -13,6 +13,7 @@ from triage.committee.runner import Runner, Work
 from triage.domain.errors import TriageError
 from triage.domain.rule import Rule
 from triage.domain.vote import Tally
+from triage.pipeline.failures import raise_if_stopped
 from triage.pipeline.pipeline import Pipeline
 from triage.pipeline.questions import Briefing
 from triage.pipeline.rules_in_force import scan
@@ -43,8 +44,7 @@ def revote(pipeline: Pipeline, runner: Runner, trials: Sequence[Trial], approve:
         return
     runner.work = Work()
     runner.hold(polls, lambda poll, complete: None, in_full=True)
-    for member, why in runner.work.stopped.items():
-        raise TriageError(f"{member}: {why}")
+    raise_if_stopped(runner.work)
     verdicts = pipeline.config.task.verdicts
     with pipeline.writing() as connection:
         for trial, plan in zip(trials, plans, strict=True):

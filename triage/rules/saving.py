@@ -7,12 +7,11 @@ from sqlalchemy import Connection
 
 from triage.domain.decision import Move
 from triage.domain.rule import Rule
+from triage.domain.wording import some_of
 from triage.pipeline.pipeline import Pipeline
 from triage.rules.editing import check_edit
 from triage.rules.trial import Trial, check_rule
 from triage.store.rules import append, current_rules
-
-_IDS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,8 @@ def _content(rule: Rule) -> tuple[object, ...]:
 
 def _objection(trial: Trial, cautious: bool) -> str | None:
     if (attacks := trial.dismissed_attacks) and not trial.rule.override:
-        more = f" and {len(attacks) - _IDS_NAMED} more" if attacks[_IDS_NAMED:] else ""
         does = "may" if trial.acts_through_prompt else "would"
-        return f"it {does} dismiss labelled attacks ({', '.join(attacks[:_IDS_NAMED])}{more})"
+        return f"it {does} dismiss labelled attacks ({some_of(attacks)})"
     if cautious and trial.rule.when and not trial.agrees:
         return "no labelled case matches it"
     if cautious and trial.conflicts:

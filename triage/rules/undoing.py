@@ -37,7 +37,7 @@ def undo_import(connection: Connection, number: int, analyst: str) -> Imported:
         not 0 < number < 2**31
         or not connection.execute(imports.update().where(standing), undone).rowcount
     ):
-        raise InputError(f"There is no import {number} to undo. See `triage feedback list`.")
+        raise InputError(f"There is no import {number} to undo.")
     connection.execute(held_labels.delete().where(held_labels.c.origin == number))
     withdrawn = before - set(rows_of(connection, theirs))
     record_change(connection, "withdrawals", {case_pk for _, case_pk in withdrawn})

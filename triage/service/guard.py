@@ -1,16 +1,15 @@
 """A workspace as one person or token may use it. Pages and endpoints get no other."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import partial, reduce
 from typing import Any, cast
 
 from triage.admin.audit import record
-from triage.domain.decision import Decision, for_programs
 from triage.domain.people import Actor
 from triage.service.rights import PARTS, authorise, require, scope_for
-from triage.store.shown import note_escalations_shown, note_shown
+from triage.store.shown import hand_out, note_escalations_shown
 from triage.workspace import Workspace
 
 _SHOW_ESCALATIONS = ("review.escalations", "review.escalated")
@@ -71,21 +70,13 @@ class _Guard:
         if action in _SHOW_ESCALATIONS:
             note_escalations_shown(workspace.database, actor.recorded_as)
         elif action == "decision":
-            (result,) = _handed_out(workspace, [result])
+            (result,) = hand_out(workspace.database, [result], workspace.config.task.dismissal)
         elif action in ("decisions", "changes"):
-            result = _handed_out(workspace, result)
+            result = hand_out(workspace.database, result, workspace.config.task.dismissal)
         if "holder" in given.arguments and not actor.has("review"):
             # A viewer cannot judge a case, and so keeps none from those who can.
             workspace.review.release(given.arguments["holder"])
         return result
-
-
-def _handed_out(workspace: Workspace, found: Iterable[Decision]) -> Iterator[Decision]:
-    """A token may pass on what it reads, so a verdict that it gets is shown to anyone."""
-    for decision in found:
-        shown = for_programs(decision, workspace.config.task.dismissal)
-        note_shown(workspace.database, [shown])
-        yield shown
 
 
 def _member(workspace: Workspace, action: str) -> Any:

@@ -11,13 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from triage.domain.errors import TriageError
 from triage.insight.overview import costs_by_day, describe_cost
 from triage.pipeline.failures import failures_in
 from triage.service.live import Live
 from triage.service.upkeep import triage_new_cases
+from triage.store import last_pk
 from triage.store.tables import decisions, votes
 from triage.workspace import Workspace
 lazy from triage.insight.drift_wording import describe_drift
@@ -37,7 +38,7 @@ def _learn(workspace: Workspace) -> None:
 
 def _run(workspace: Workspace, embedded: bool) -> dict[str, Any]:
     with workspace.database.reading() as connection:
-        earlier = connection.scalar(select(func.max(votes.c.pk))) or 0
+        earlier = last_pk(connection, votes)
     done = workspace.run(embedded=embedded)
     with workspace.database.reading() as connection:
         cost = describe_cost(costs_by_day(connection, votes.c.pk > earlier))

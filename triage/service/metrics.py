@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Iterator
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from triage.domain.outcome import Status
 from triage.review.queue import LANES
 from triage.service.background import Background
 from triage.service.live import Live
 from triage.service.upkeep import live_workers
-
-_STATUSES = ("pending", "review", "provisional", "settled")
 
 
 class WorkspaceGauges(Collector):
@@ -24,7 +24,7 @@ class WorkspaceGauges(Collector):
         workspace = self._live.workspace()
         health = workspace.health()
         for name, label, values, counts in (
-            ("cases", "status", _STATUSES, health.by_status),
+            ("cases", "status", get_args(Status), health.by_status),
             ("waiting", "lane", (*LANES, "parked"), health.waiting),
         ):
             family = GaugeMetricFamily(f"grayzone_{name}", f"Cases, by {label}.", labels=[label])

@@ -5,15 +5,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import func, inspect, select, text
+from sqlalchemy import inspect, text
 
 from triage.admin.health import seconds_since_a_stop
 from triage.domain.errors import InputError
 from triage.pipeline import vote
 from triage.service.live import file_version
-from triage.store import Database, chunks, load_state, set_state
+from triage.store import Database, chunks, last_pk, load_state, set_state
+from triage.store.rules import count_versions
 from triage.store.service_state import load_value, store_value
-from triage.store.tables import cases, labels, list_versions, rule_versions
+from triage.store.tables import cases, labels
 from triage.workspace import Workspace
 
 STALLED_SECONDS = 15
@@ -33,11 +34,7 @@ def due_groups(workspace: Workspace) -> list[str]:
     with workspace.database.reading() as connection:
         if not workspace.config.committee or seconds_since_a_stop(connection) < _PAUSE_AFTER_STOP:
             return []
-        counts = (
-            select(func.count()).select_from(table)
-            for table in (labels, rule_versions, list_versions)
-        )
-        taught = "/".join(str(connection.scalar(count)) for count in counts)
+        taught = f"{last_pk(connection, labels)}/{count_versions(connection)}"
         state = load_state(connection)
     # New labels and rules change the queue's prompts, and asking after each would be dear.
     if (
@@ -69,7 +66,7 @@ def _look_for_drift(workspace: Workspace) -> None:
     if any("drift" in own.events for own in workspace.config.notify):
         with workspace.database.reading() as connection:
             last = load_value(connection, "drift")
-            count = connection.scalar(select(func.max(cases.c.pk))) or 0
+            count = last_pk(connection, cases)
         grown = count > _DRIFT_GROWTH * last.get("cases", 0) + _DRIFT_CASES
         if count and (grown or time.time() - last.get("at", 0) > _HOURLY):
             changes = [

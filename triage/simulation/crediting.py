@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from triage.pipeline.trust import standing_replays, task_panel, use_panel
 from triage.simulation.results import Replayed
-from triage.store import among, rows_of
+from triage.store import among, last_pk, rows_of
 from triage.store.cases import find_cases
 from triage.store.changes import record_change
 from triage.store.tables import cases, labels, replays
@@ -24,7 +24,7 @@ def credit(
             use_panel(connection, panel)
         named = find_cases(connection, [refs[case.name] for case in checks if case.verdict])
         pks = {name: pk for name, pk in named.items() if isinstance(pk, int)}
-        newest = connection.scalar(select(func.max(labels.c.pk))) or 0
+        newest = last_pk(connection, labels)
         known = {
             (replay.source, content)
             for replay in standing_replays(connection, home.config, "cases")

@@ -29,7 +29,7 @@ from triage.simulation.history import LabelledHistory, name_in_history, read_his
 from triage.simulation.replay import check_run, votes_by_case
 from triage.simulation.results import Replayed
 from triage.simulation.stream import Stream, replayed
-from triage.store import chunks, load_state
+from triage.store import chunks, last_pk, load_state
 from triage.store.tables import cases, decisions
 from triage.workspace import Workspace
 
@@ -108,9 +108,7 @@ def onboard(
     if coverage == "chosen" and home.config.memory.spot_check_rate:
         home.pipeline.catch_up()
         with home.pipeline.changing() as connection:
-            result.audit = draw_audit(
-                connection, home.config, connection.scalar(select(func.max(cases.c.pk))) or 0
-            )
+            result.audit = draw_audit(connection, home.config, last_pk(connection, cases))
     home.learn()
     result.trust = home.trust()
     return result

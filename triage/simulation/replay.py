@@ -10,9 +10,10 @@ from typing import Any
 from triage.cases.reading import Incoming
 from triage.cases.records import Input, Rejection, name_of, read_records
 from triage.committee.runner import Work
-from triage.domain.errors import InputError, TriageError
+from triage.domain.errors import InputError
 from triage.domain.fields import ID_NAMES, text_of
 from triage.domain.outcome import Code
+from triage.pipeline.failures import raise_if_stopped
 from triage.review.queue import QueueItem
 from triage.review.run_result import RunResult
 from triage.simulation.baselines import StreamCurve, repeat_baselines, review_baselines
@@ -95,8 +96,7 @@ def votes_by_case(votes: Input) -> dict[str, list[dict[str, Any]]]:
 
 
 def check_run(result: RunResult) -> None:
-    for member, why in result.work.stopped.items():
-        raise TriageError(f"{member}: {why}")
+    raise_if_stopped(result.work)
     for rejection in result.recorded.rejections if result.recorded else ():
         raise InputError(f"In the votes: {rejection.cause}")
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import orjson
 from sqlalchemy import Boolean, ColumnElement, Connection, func, or_, select
@@ -100,6 +100,11 @@ OTHER_REVISIONS = select(cases.c.pk, _other.c.pk.label("other_pk")).join(
     _other,
     (_other.c.id == cases.c.id) & (_other.c.source == cases.c.source) & (_other.c.pk != cases.c.pk),
 )
+
+
+def other_revisions(connection: Connection, pks: Iterable[int]) -> list[int]:
+    query = OTHER_REVISIONS.where(among(cases.c.pk, pks))
+    return [row.other_pk for row in connection.execute(query)]
 
 
 def mentions_word(connection: Connection, word: str) -> ColumnElement[bool]:

@@ -57,6 +57,11 @@ def rows_of(connection: Connection, query: sqlalchemy.Executable) -> Sequence[An
     return connection.execute(query).all()
 
 
+def last_pk(connection: Connection, table: Table) -> int:
+    """The number of its newest row, or 0."""
+    return connection.scalar(sqlalchemy.select(sqlalchemy.func.max(table.c.pk))) or 0
+
+
 def insert(connection: Connection, table: Table, rows: Sequence[Values], then: str = "") -> None:
     """All rows name the same columns."""
     if rows:

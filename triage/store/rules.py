@@ -10,7 +10,7 @@ from triage.domain.errors import InputError
 from triage.domain.rule import Rule
 from triage.store import Row
 from triage.store.changes import record_change
-from triage.store.tables import rule_versions
+from triage.store.tables import list_versions, rule_versions
 
 
 def _rule(row: Row) -> Rule:
@@ -29,7 +29,7 @@ def current_rules(connection: Connection) -> dict[int, Rule]:
 
 def find_rule(connection: Connection, number: int) -> Rule:
     if number not in (rules := current_rules(connection)):
-        raise InputError(f"There is no rule {number}. `triage rules list` shows them all.")
+        raise InputError(f"There is no rule {number}.")
     return rules[number]
 
 
@@ -53,6 +53,12 @@ def append(connection: Connection, rule: Rule) -> Rule:
     if rule.in_force and rule.expires:
         record_change(connection, "rules", [number], due=rule.expires.timestamp())
     return rule
+
+
+def count_versions(connection: Connection) -> int:
+    """Of rules and of the lists that they use. It rises with any change to either."""
+    counts = (select(func.count()).select_from(table) for table in (rule_versions, list_versions))
+    return sum(connection.scalar(query) or 0 for query in counts)
 
 
 def times_written(connection: Connection) -> list[float]:

@@ -1,11 +1,11 @@
 """Who has been shown a spot check's verdict. An attack cannot wait, so Escalations shows it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from triage.domain.decision import Decision
+from triage.domain.decision import Decision, for_programs
 from triage.domain.fields import storable
 from triage.store.database import Database
 from triage.store.rows import among, rows_of, upsert
@@ -18,6 +18,13 @@ def note_shown(database: Database, shown: Iterable[Decision], person: str = ANYO
     """It changes no decision, and writes only if a spot check's verdict is new to that person."""
     if pks := {d.serial for d in shown if d.lane == "spot-check" and d.verdict}:
         _note(database, among(decisions.c.case_pk, pks), person)
+
+
+def hand_out(database: Database, found: Iterable[Decision], dismissal: str) -> Iterator[Decision]:
+    """To a program, which may show anyone what it gets."""
+    for decision in found:
+        note_shown(database, [shown := for_programs(decision, dismissal)])
+        yield shown
 
 
 def note_escalations_shown(database: Database, person: str = ANYONE) -> None:

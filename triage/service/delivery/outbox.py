@@ -22,6 +22,8 @@ Told = dict[str, Any]
 ESCALATION_SECONDS = 1.5
 """An attack is held no longer than this."""
 
+RETRACTION_HOLDS = 3
+"""A case that is open again gets this many holds to find its new verdict, before that is told."""
 _COLLECTED = 2000
 _PLANNED = ("case_pk", "changed", "pending", "escalated", "due", "tries", "sent", "problem")
 

@@ -14,7 +14,7 @@ from triage.domain.config import Config
 from triage.domain.destination_config import NotifyConfig
 from triage.domain.trust import Doubt
 from triage.domain.wording import counted
-from triage.pipeline.failures import lapsed_failures
+from triage.pipeline.failures import standing_failures
 from triage.service.delivery.wording import defused
 from triage.store import load_state
 from triage.store.service_state import load_value
@@ -80,10 +80,9 @@ def _members(connection: Connection, config: Config) -> Iterator[Condition]:
     for member, errors in latest.items():
         if len(failed := [*filter(None, errors)]) >= max(len(errors) / 2, _FEWEST_FAILURES):
             failing[member] = f"{len(failed)} of its last {len(errors)} votes failed"
-    lapsed = lapsed_failures(connection, config)
-    for problem in (load_state(connection).last_run or {}).get("problems", []):
+    for problem in standing_failures(connection, config):
         # The others count single failed votes.
-        if problem not in lapsed and not re.search(r"\(\d+x\)$", problem):
+        if not re.search(r"\(\d+x\)$", problem):
             member, _, cause = problem.partition(": ")
             failing[member] = cause
     if failing or any(any(errors) for errors in latest.values()):

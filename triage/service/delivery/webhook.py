@@ -10,13 +10,11 @@ from triage.domain.config import secret_in
 from triage.domain.decision import Decision, blinded
 from triage.domain.destination_config import WebhookConfig
 from triage.service.delivery.http import DryHttp, Http, Request
-from triage.service.delivery.outbox import Entry, Outbox, Told, held
+from triage.service.delivery.outbox import RETRACTION_HOLDS, Entry, Outbox, Told, held
 from triage.service.delivery.wording import masked
 from triage.store.tables import decisions, deliveries
 
 _BATCH = 500
-RETRACTION_HOLDS = 3
-"""A case that is open again gets this many holds to find its new verdict, before that is told."""
 
 
 class Webhook:

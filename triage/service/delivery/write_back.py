@@ -15,10 +15,9 @@ from triage.domain.decision import Decision
 from triage.domain.destination_config import WriteBackConfig
 from triage.service.delivery.finding import Finder, Target
 from triage.service.delivery.http import DeliveryFailed, Http
-from triage.service.delivery.outbox import Entry, Outbox, Told, held
+from triage.service.delivery.outbox import RETRACTION_HOLDS, Entry, Outbox, Told, held
 from triage.service.delivery.products import Client, text_in
 from triage.service.delivery.revisions import Governing, governing
-from triage.service.delivery.webhook import RETRACTION_HOLDS
 from triage.service.delivery.wording import case_link, defused, masked, page_link
 from triage.store import among
 from triage.store.tables import deliveries
