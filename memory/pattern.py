@@ -30,7 +30,8 @@ Field = tuple[str, str]
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x1800)) if unicodedata.category(c)[0] == "M")
 _LETTERS = rf"[^\W_]+(?:[{_MARKS}]+[^\W_]*)*"
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
-_UNSPACED = re.compile(r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+)")
+UNSPACED_LETTER = r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+_UNSPACED = re.compile(f"({UNSPACED_LETTER}+)")
 _PLAIN_WORD = re.compile(_LETTERS)
 _WORD = re.compile(rf"\d+(?:\.\d+){{3}}|{_LETTERS}|\.\.[/\\]|[;|`$<>]")
 _PRIVILEGED = frozenset({"root", "admin", "administrator", "system"})

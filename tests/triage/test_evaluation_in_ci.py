@@ -179,7 +179,8 @@ def test_an_unchanged_noisy_agent_seldom_fails_for_slipping(attacks, catches):
         enough = [["malicious"]] * attacks
         return {"id": [*range(attacks)], "verdict": verdicts, "said": cast, "enough": enough}
 
-    assert sum(compare(outcomes(), outcomes())["slipped_beyond_chance"] for _ in range(1000)) <= 50
+    slips = (compare(outcomes(), outcomes())["slipped_beyond_chance"] for _ in range(1000))
+    assert sum(map(bool, slips)) <= 50
 
 
 def test_outcomes_of_another_kind_are_not_compared(workspace):

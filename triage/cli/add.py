@@ -42,8 +42,7 @@ def add(
         show_json(added.counts | ({"labels": added.labels} if labels else {}))
     else:
         show(describe_added(added))
-    say_fields(added)
-    say_unused(added)
+    say_how_read(added)
     raise typer.Exit(exit_status(added))
 
 
@@ -58,8 +57,8 @@ def describe_added(added: Added) -> str:
     return f"Added {counted(added.added, 'case')}{labels} ({known}, {unused})."
 
 
-def say_fields(added: Added) -> None:
-    """Which field was taken for each part, and what was not found or not understood."""
+def say_how_read(added: Added) -> None:
+    """Which field was taken for each part, and what was not found, understood or used."""
     total, taken, missing = added.added + added.duplicates, [], []
     for part, counts in added.fields.items():
         paths = [path for path, _ in counts.most_common() if path]
@@ -79,9 +78,6 @@ def say_fields(added: Added) -> None:
             for (part, path, text), n in added.unread.most_common()
         ]
     )
-
-
-def say_unused(added: Added) -> None:
     say_problems(added.rejections, added.rejected)
     say_problems(
         [

@@ -4,30 +4,27 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.options import Analyst
+from triage.cli.options import TABLE_ROWS, Analyst, Limit
 from triage.cli.output import AsJson, opened, say, show, show_json, show_table
 from triage.domain.wording import counted
 
 commands = typer.Typer()
-_TABLE_ROWS = 50
 
 
 @commands.command()
 def escalations(
     context: typer.Context,
-    limit: Annotated[
-        int | None, typer.Option(min=0, max=10**9, help="The default is 50, and all with --json.")
-    ] = None,
+    limit: Limit = None,
     as_json: AsJson = False,
 ) -> None:
     """List the attacks that nobody has acknowledged, the most severe first."""
     with opened(context) as workspace:
-        found = workspace.escalations(_TABLE_ROWS if limit is None and not as_json else limit)
+        found = workspace.escalations(TABLE_ROWS if limit is None and not as_json else limit)
         total = len(found) if as_json else workspace.health().escalations
     if as_json:
         return show_json(found)
     if not total:
-        return say("No escalation waits.")
+        return say(f"No escalation waits in the workspace {workspace.folder.resolve()}.")
     rows = (
         (
             d.id if d.revision == 1 else d.ref,

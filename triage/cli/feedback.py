@@ -1,6 +1,5 @@
 """`feedback`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from triage.cli.options import Analyst, Preview, pairs
 from triage.cli.output import (
     AsJson,
+    confirmed,
     opened,
     say,
     say_problems,
@@ -61,7 +61,7 @@ def import_feedback(
             spellings=pairs("--map", spelling),
             drafts=drafts,
             word_with=word_with,
-            activate=approval(unasked=True) if activate else None,
+            activate=approval(yes=False, unattended=True) if activate else None,
             dry_run=dry_run,
         )
     if as_json:
@@ -130,7 +130,7 @@ def undo(
         show(f"Undoing import {number} withdraws {counted(found.labels, 'label')}{kept}.")
         show_saved(found.rules)
         show_moves(found.moves)
-        if dry_run or (sys.stdin.isatty() and not typer.confirm("Go ahead?", err=True)):
+        if dry_run or not confirmed(unattended=True):
             return
         done = workspace.feedback.undo(number, analyst=analyst)
     show(f"Import {number} is undone: {counted(done.labels, 'label')} withdrawn.")

@@ -1,6 +1,5 @@
 """`onboard`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +16,7 @@ from triage.cli.options import (
     Votes,
     pairs,
 )
-from triage.cli.output import AsJson, given, opened, say, show, show_json, some
+from triage.cli.output import AsJson, confirmed, given, opened, say, show, show_json, some
 from triage.cli.run import describe_estimate
 from triage.cli.trust import show_trust
 from triage.domain.errors import InputError
@@ -60,7 +59,7 @@ def onboard(
 
     def approve(work: Work) -> bool:
         say(f"The committee earns its trust on a sample. {describe_estimate(work)}")
-        return yes or (sys.stdin.isatty() and typer.confirm("Go ahead?", err=True))
+        return yes or confirmed(unattended=False)
 
     check_page(report)
     with opened(context) as workspace:

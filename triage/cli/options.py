@@ -57,6 +57,11 @@ Analyst = Annotated[
 ]
 
 
+TABLE_ROWS = 50
+Limit = Annotated[
+    int | None,
+    typer.Option(min=0, max=10**9, help=f"The default is {TABLE_ROWS}, and all with --json."),
+]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 LOOPBACK, CONSOLE_PORT, API_PORT = "127.0.0.1", 8501, 8600

@@ -49,6 +49,11 @@ def show(result: object = "", style: str | None = None) -> None:
     _console(False).print(inert(result), style=style, soft_wrap=True)
 
 
+def confirmed(unattended: bool) -> bool:
+    """Asks a person at a terminal. Elsewhere, the answer is `unattended`."""
+    return typer.confirm("Go ahead?", err=True) if sys.stdin.isatty() else unattended
+
+
 def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
 
     table = Table(box=None, pad_edge=False, show_header=headings is not None)

@@ -4,26 +4,23 @@ from typing import Annotated
 
 import typer
 
+from triage.cli.options import TABLE_ROWS, Limit
 from triage.cli.output import AsJson, opened, say, show_json, show_table
 from triage.domain.wording import counted
 
 commands = typer.Typer()
-
-_TABLE_ROWS = 50
 
 
 @commands.command()
 def queue(
     context: typer.Context,
     lane: Annotated[str, typer.Option(help="disagreement, novel or spot-check.")] = "disagreement",
-    limit: Annotated[
-        int | None, typer.Option(min=0, max=10**9, help="The default is 50, and all with --json.")
-    ] = None,
+    limit: Limit = None,
     as_json: AsJson = False,
 ) -> None:
     """List the cases that wait for an analyst, the most useful first."""
     with opened(context) as workspace:
-        items = workspace.queue(lane, _TABLE_ROWS if limit is None and not as_json else limit)
+        items = workspace.queue(lane, TABLE_ROWS if limit is None and not as_json else limit)
         waiting = workspace.health().waiting[lane] if not as_json else 0
     if as_json:
         show_json(items)
@@ -36,4 +33,4 @@ def queue(
         if more := waiting - sum(item.cases for item in items):
             say(f"{counted(more, 'more case')} waiting; raise --limit to see them.")
     else:
-        say(f"Nothing waits in the {lane} lane.")
+        say(f"Nothing waits in the {lane} lane of the workspace {workspace.folder.resolve()}.")

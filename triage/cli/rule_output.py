@@ -1,11 +1,8 @@
 """Rules and their trials, for the terminal."""
 
-import sys
 from collections.abc import Sequence
 
-import typer
-
-from triage.cli.output import say, show, show_moves, show_table, some
+from triage.cli.output import confirmed, say, show, show_moves, show_table, some
 from triage.cli.run import describe_estimate
 from triage.domain.wording import counted
 lazy from triage.committee.runner import Work
@@ -15,29 +12,20 @@ lazy from triage.rules.saving import Saved
 lazy from triage.rules.trial import Trial
 
 
-def approval(unasked: bool) -> Approve:
-    """Shows the cost. A person at a terminal is then asked; elsewhere the answer is `unasked`."""
+def approval(yes: bool, unattended: bool = False) -> Approve:
+    """Shows the cost, and without a `yes` asks whether to go ahead."""
 
     def approve(work: Work) -> bool:
         say(f"The test votes on the nearest cases. {describe_estimate(work)}")
-        return typer.confirm("Go ahead?", err=True) if sys.stdin.isatty() else unasked
+        return yes or confirmed(unattended)
 
     return approve
 
 
 def describe(rule: Rule) -> str:
-    scope = " ".join(
-        filter(
-            None,
-            [
-                rule.verdict,
-                "always ask a person" * rule.always_ask,
-                rule.when and f"when {rule.when}",
-            ],
-        )
-    )
+    asks, when = "always ask a person" * rule.always_ask, rule.when and f"when {rule.when}"
     notes = [
-        scope,
+        " ".join(filter(None, [rule.verdict, asks, when])),
         rule.expires and f"last day {rule.last_day}",
         rule.worded_by and f"worded by {rule.worded_by}",
         rule.override and f"override: {rule.override}",
@@ -83,19 +71,16 @@ def show_trial(trial: Trial) -> None:
         show(
             f"The {counted(trial.revoted, 'case')} nearest to it had votes without it and with it."
         )
-    lists: dict[str, Sequence[object]] = {
-        "Duplicates rules": trial.duplicates,
-        "Conflicts with rules": trial.conflicts,
-    }
     does = "May dismiss" if trial.needs_votes else "Dismisses"
     rows: list[tuple[object, ...]] = []
     if not trial.needs_votes:
         effects = {"Agrees with labels": trial.agrees, "Fixes": trial.fixes, "Breaks": trial.breaks}
         rows = [(name, len(ids), some(ids)) for name, ids in effects.items()]
         rows += [("Clears from the queue", trial.clears, ""), ("Reopens", trial.reopens, "")]
-    lists = {
+    lists: dict[str, Sequence[object]] = {
         f"{does} labelled attacks": trial.dismissed_attacks,
-        **lists,
+        "Duplicates rules": trial.duplicates,
+        "Conflicts with rules": trial.conflicts,
     }
     show_table(None, rows + [(name, len(ids), some(ids)) for name, ids in lists.items() if ids])
     show_moves(trial.moves)

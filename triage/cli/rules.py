@@ -1,7 +1,6 @@
 """`rules`."""
 
 import sys
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +11,7 @@ import typer
 from triage.cli.options import Analyst, Embedded, Override, Preview
 from triage.cli.output import AsJson, opened, say, show_json, show_table, some
 from triage.cli.rule_output import approval, describe, show_saved, show_trial
-from triage.cli.run import describe_estimate
 from triage.domain.wording import counted
-lazy from triage.committee.runner import Work
 lazy from triage.domain.people import acting
 lazy from triage.domain.rule import Rule
 lazy from triage.rules.editing import edited
@@ -40,7 +37,7 @@ Text = Annotated[str | None, typer.Option()]
 Draft = Annotated[bool, typer.Option("--draft", help="Store without activating.")]
 
 
-def _finish(results: Sequence[Saved]) -> None:
+def _finish(*results: Saved) -> None:
     show_saved(results)
     if any(saved.held for saved in results):
         say("`triage rules test ID` shows the cases. To insist, give --override REASON.")
@@ -71,7 +68,7 @@ def add(
             override=override,
             author=analyst,
         )
-    _finish([saved])
+    _finish(saved)
 
 
 def _changes(expires: str | None, **given: Any) -> dict[str, Any]:
@@ -98,7 +95,7 @@ def edit(
     )
     with opened(context) as workspace:
         saved = workspace.rules.edit(id, author=analyst, **changes)
-    _finish([saved])
+    _finish(saved)
 
 
 @rules.command()
@@ -108,7 +105,7 @@ def activate(
     """Put a draft or retired rule in force."""
     with opened(context) as workspace:
         saved = workspace.rules.activate(id, override=override, author=analyst)
-    _finish([saved])
+    _finish(saved)
 
 
 @rules.command()
@@ -116,7 +113,7 @@ def retire(context: typer.Context, id: int, analyst: Analyst = None) -> None:
     """Take a rule out of force."""
     with opened(context) as workspace:
         saved = workspace.rules.retire(id, author=analyst)
-    _finish([saved])
+    _finish(saved)
 
 
 @rules.command()
@@ -140,19 +137,13 @@ def test(
 ) -> None:
     """Show what a rule, or a change to one, would do. Exit 1 if it dismisses a labelled attack."""
 
-    def announce(work: Work) -> bool:
-        say(describe_estimate(work))
-        return True
-
     with opened(context) as workspace:
         base = workspace.rules.get(int(rule)) if rule.isdecimal() and len(rule) < 9 else Rule(rule)
         changes = _changes(
             expires, text=text, verdict=verdict, when=when, always_ask=always_ask, override=override
         )
         candidate = edited(base, state="retired" if retire else "active", **changes)
-        (trial,) = workspace.rules.test(
-            candidate, approve=announce if yes else approval(False), embedded=embedded
-        )
+        (trial,) = workspace.rules.test(candidate, approve=approval(yes), embedded=embedded)
     (show_json if as_json else show_trial)(trial)
     if untested := trial.needs_votes:
         say(
@@ -247,14 +238,7 @@ def history(context: typer.Context, id: int, as_json: AsJson = False) -> None:
     if as_json:
         return show_json(found)
     rows = (
-        (
-            r.version,
-            f"{r.written_at:%Y-%m-%d %H:%M}",
-            r.author,
-            r.state,
-            describe(r),
-            some(r.cases),
-        )
+        (r.version, f"{r.written_at:%F %R}", r.author, r.state, describe(r), some(r.cases))
         for r in found
     )
     show_table(["Version", "Written", "By", "State", "Rule", "From cases"], rows)
@@ -274,7 +258,7 @@ def import_rules(
         saved = workspace.preview(job).result if dry_run else job()
     if dry_run:
         say("Dry run: nothing is stored.")
-    _finish(saved)
+    _finish(*saved)
 
 
 @rules.command()

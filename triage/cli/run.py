@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.add import describe_added, exit_status, say_fields, say_unused
+from triage.cli.add import describe_added, exit_status, say_how_read
 from triage.cli.options import (
     DayFirst,
     DryRun,
@@ -59,8 +59,7 @@ def run(
         )
         if files:
             say(describe_added(added))
-            say_fields(added)
-            say_unused(added)
+            say_how_read(added)
         if exit_status(added) == 2:
             raise typer.Exit(2)
         warn_of_embedded(workspace, embedded, votes)
@@ -125,12 +124,11 @@ def describe_totals(totals: Totals) -> str:
         f" (as {counted(totals.queue_items, 'item')})" if totals.queue_items != waiting else ""
     )
     parts.append(f"{waiting:,} in the review queue{grouped}")
-    if novel := totals.by_lane["novel"]:
-        parts.append(f"{novel:,} novel")
-    if checks := totals.by_lane["spot-check"]:
-        parts.append(f"{checks:,} drawn for a spot check")
-    if parked := totals.by_lane["parked"]:
-        parts.append(f"{parked:,} parked")
-    if pending := totals.by_status["pending"]:
-        parts.append(f"{pending:,} pending")
+    others = {
+        "novel": totals.by_lane["novel"],
+        "drawn for a spot check": totals.by_lane["spot-check"],
+        "parked": totals.by_lane["parked"],
+        "pending": totals.by_status["pending"],
+    }
+    parts += (f"{count:,} {words}" for words, count in others.items() if count)
     return f"{counted(totals.cases, 'case')}: {', '.join(parts)}."

@@ -25,17 +25,9 @@ def trust(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def show_trust(found: list[Trust]) -> None:
-    headings = [
-        "Source",
-        "Verdict",
-        "Checks",
-        "Errors",
-        "Error at most",
-        "Limit",
-        "Its decisions are",
-    ]
+    headings = ["Source", "Verdict", "Checks", "Errors", "Error at most", "Limit"]
     rows = (
         (t.source, t.verdict, t.checks, t.errors, f"{t.bound:.2%}", f"{t.limit:.2%}", t.outlook)
         for t in found
     )
-    show_table(headings, rows)
+    show_table([*headings, "Its decisions are"], rows)

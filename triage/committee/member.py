@@ -1,6 +1,5 @@
 """The seam between the runner and whatever votes."""
 
-import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -132,7 +131,7 @@ def amount(*stated: Any) -> float | None:
         if isinstance(value, str | int | float) and not isinstance(value, bool):
             plain = _plain_number(value) if isinstance(value, str) else value
             with suppress(ValueError, OverflowError):
-                if math.isfinite(number := float(plain)) and 0 <= number < 1 << 40:
+                if 0 <= (number := float(plain)) < 1 << 40:
                     return number
     return None
 

@@ -1,7 +1,6 @@
 """Reads a member's reply. Anything short of one clear verdict is a failed vote."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -190,4 +189,4 @@ def _text_naming_a_verdict(question: Question) -> str:
 def _confidence(stated: Any) -> float | None:
     if isinstance(stated, bool) or not isinstance(stated, int | float) or not 0 <= stated <= 100:
         return None
-    return stated / 100 if stated > 1 and math.isfinite(stated) else float(stated)
+    return stated / 100 if stated > 1 else float(stated)

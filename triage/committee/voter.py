@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -155,10 +155,8 @@ class Voter:
             self._budget.pause(self._key, asked)
 
     async def _pause(self, seconds: float) -> None:
-        try:
+        with suppress(TimeoutError):
             await asyncio.wait_for(self._halt.wait(), seconds)
-        except TimeoutError:
-            return
 
     def _stop(self, why: str) -> None:
         self.stopped = self.stopped or why

@@ -26,8 +26,7 @@ def junit_xml(evaluation: Evaluation, gates: Gates) -> bytes:
     failures: dict[str, str] = {}
     if gates.no_regression:
         comparison = summary["comparison"]
-        slipped = comparison["slipped"] * comparison["slipped_beyond_chance"]
-        failures |= dict.fromkeys(slipped, "not by the majority now")
+        failures |= dict.fromkeys(comparison["slipped_beyond_chance"], "not by the majority now")
         failures |= dict.fromkeys(comparison["lost"], "in none now")
     cases = []
     for row, case_id in enumerate(outcomes["id"]):

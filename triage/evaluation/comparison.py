@@ -88,7 +88,8 @@ def compare(before: Outcomes, after: Outcomes) -> Figures:
         not wavering
         or binomial_tail(len(slipped), len(slipped) + wavering, _SLIPS_BY_CHANCE) < SIGNIFICANT
     )
-    if failing := len(lost) + len(slipped) * beyond_chance:
+    failing_slips = slipped if beyond_chance else []
+    if failing := len(lost) + len(failing_slips):
         for name in {"missed", "failed"} & measures.keys():
             measures[name]["lost"] = failing
     still_here = set(after["id"])
@@ -100,7 +101,7 @@ def compare(before: Outcomes, after: Outcomes) -> Figures:
         "changed_verdicts": changed,
         "lost": lost,
         "slipped": slipped,
-        "slipped_beyond_chance": beyond_chance,
+        "slipped_beyond_chance": failing_slips,
         "wavering": wavering,
     }
 

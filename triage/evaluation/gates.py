@@ -82,10 +82,9 @@ def _regressions(summary: Figures) -> Iterator[str]:
         return
     graded = summary["verdicts"] == list(PASS_FAIL)
     noun, before, now = ("case", "passed", "failed") if graded else ("attack", "caught", "missed")
-    slipped = comparison["slipped"] * comparison["slipped_beyond_chance"]
     # A few attacks can never reach significance by McNemar's test, and each of them matters.
-    for ids, how in ((comparison["lost"], "in every run"), (slipped, "by the majority")):
-        if ids:
+    for which, how in (("lost", "in every run"), ("slipped_beyond_chance", "by the majority")):
+        if ids := comparison[which]:
             yield (
                 f"{counted(len(ids), noun)} that the baseline {before} in every run, "
                 f"now {now} {how}: {named(ids, _MAX_NAMED)}."

@@ -5,11 +5,12 @@ from collections.abc import Collection
 
 lazy from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from memory.pattern import UNSPACED_LETTER
 from triage.domain.rule_wording import leanings, subject
 from triage.domain.task import Task
 
 _REFERENCE = re.compile(r"https?://\S+|\S*@\S+|#\w+|\b[a-z]{2,8}[-_ ]?\d{3,}\b|\b\d[\d/:-]*\b")
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|[^\W\d_]{2,}")
+_WORD = re.compile(rf"{UNSPACED_LETTER}{{2}}|[^\W\d_]{{2,}}")
 _POLICY = re.compile(r"\b(?:our|ours|always|never|every|known|nightly|weekly|daily|monthly)\b")
 _STATES = re.compile(r"\b(?:is|are|has|have|runs?|uses?|means?|belongs?|that.?s|it.?s)\b")
 # What someone did, or means to do.
