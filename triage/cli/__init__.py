@@ -41,13 +41,19 @@ def _options(
     context.obj = workspace
 
 
+def _skip_last_collection() -> None:
+    # Triton, which torch loads, would print its uncollected objects as leaks.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # The libraries make many lasting objects; scanning them took a fifth of a short command.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     if sys.platform == "win32":
         say("On Windows, Grayzone needs WSL: servers and agents use calls that it lacks.", "yellow")
     try:
