@@ -9,7 +9,17 @@ from triage.domain.wording import counted
 from triage.rules.feedback_columns import ROLES
 from triage.rules.feedback_rows import headings_of
 from triage.rules.imported import Imported
-from ui.shared import action, analyst, may, one_page, render, workspace
+from ui.shared import (
+    action,
+    analyst,
+    clear_uploader,
+    may,
+    one_page,
+    render,
+    show_failure,
+    uploader_key,
+    workspace,
+)
 
 _IGNORED = "(none)"
 
@@ -21,7 +31,7 @@ def feedback() -> None:
     file = st.file_uploader(
         "A CSV, TSV, XLSX or JSON file with `id` and `verdict`, and if you like `comment`, "
         "`analyst`, `rule` and `when`",
-        key=f"feedback {st.session_state.get('imports', 0)}",
+        key=uploader_key("feedback"),
     )
     drafts = st.checkbox("Turn comments into draft rules", value=True)
     if file:
@@ -46,7 +56,7 @@ def _offer(upload: Upload, file_id: str, drafts: bool) -> None:
             preview = workspace().feedback.import_file(upload, dry_run=True, **options)
     except InputError as error:
         preview = Imported(headings=headings_of(upload), columns=named)
-        render("outcome", outcome=(False, str(error)), since=0)
+        show_failure(error)
     with st.container(horizontal=True):
         for role in ROLES:
             choices = [_IGNORED, *preview.headings]
@@ -78,7 +88,7 @@ def _name_column(named: dict[str, str], role: str, key: str) -> None:
 @action
 def _import(upload: Upload, options: dict[str, Any]) -> str:
     done = workspace().feedback.import_file(upload, **options)
-    st.session_state["imports"] = st.session_state.get("imports", 0) + 1
+    clear_uploader("feedback")
     return f"Imported {counted(done.labels, 'label')} and {counted(len(done.rules), 'rule')}."
 
 
@@ -91,7 +101,7 @@ def _ask_to_undo(number: int) -> None:
             undoing=True,
         )
     except TriageError as error:
-        return render("outcome", outcome=(False, str(error)), since=0)
+        return show_failure(error)
     if st.button("Undo it", type="primary"):
         _undo(number)
         st.rerun()

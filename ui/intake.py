@@ -5,7 +5,7 @@ import streamlit as st
 from triage import InputError, Upload
 from triage.service.runs import add_and_run, name_committee, report_on
 from ui.onboarding import onboarding
-from ui.shared import action, console, may, render, tabs, workspace
+from ui.shared import action, clear_uploader, console, may, render, tabs, uploader_key, workspace
 
 HISTORY = "Start from a labelled history"
 _DAY_FIRST = {"As the file shows": None, "Day first": True, "Month first": False}
@@ -42,7 +42,7 @@ def intake() -> None:
         files = st.file_uploader(
             "Exports of alerts: JSON, JSON Lines, CSV, XLSX or text, gzipped or not",
             accept_multiple_files=True,
-            key=f"alerts {st.session_state.get('uploads', 0)}",
+            key=uploader_key("alerts"),
         )
         with st.container(horizontal=True, vertical_alignment="bottom"):
             order = st.selectbox("Dates such as 03/04", _DAY_FIRST, width=190)
@@ -94,7 +94,7 @@ def _run(uploads: list[Upload], embedded: bool, day_first: bool | None) -> None:
     state["added"] = added = add_and_run(
         workspace(), console().runner, uploads, embedded, day_first
     )
-    state["uploads"] = state.get("uploads", 0) + 1
+    clear_uploader("alerts")
     if added and not added.added + added.duplicates:
         raise InputError("No alert could be read from the upload, so no run was started.")
 

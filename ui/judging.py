@@ -11,7 +11,7 @@ from triage.review import highlights
 from triage.review.story import MAX_COUNTED, TIMELINE_DAYS
 from ui.last_step import late_reason, mark_drawn, undo
 from ui.rule_editor import edit_rule
-from ui.shared import action, analyst, escaped, may, render, shift, workspace
+from ui.shared import action, analyst, escaped, may, member_names, render, shift, workspace
 
 # Streamlit keeps C and R for itself.
 _TAKEN_KEYS = set("CRSU")
@@ -58,6 +58,7 @@ def judge(
         arguments=highlights.best_arguments(found, verdicts),
         precedents=[(p, highlights.changed_fields(found, p.content)) for p in found.precedents],
         members=members,
+        member_names=member_names(vote.member for vote in found.votes),
         notice=EMBEDDED_NOTICE if embedded else None,
         story=story,
         max_counted=MAX_COUNTED,
@@ -130,7 +131,7 @@ def _controls(
             icon=":material/pause_circle:",
         )
         if found.parked:
-            st.form_submit_button("Return to the queue", on_click=_unpark, args=(ref,))
+            st.form_submit_button("Return to the queue", on_click=unpark, args=(ref,))
     return wants_rule, wants_more
 
 
@@ -150,9 +151,9 @@ def _skip(item: QueueItem) -> str:
 
 
 @action
-def _unpark(ref: str) -> str:
-    workspace().review.unpark([ref], analyst=analyst())
-    return "It is back in the queue."
+def unpark(*refs: str) -> str:
+    workspace().review.unpark(refs, analyst=analyst())
+    return f"Returned {counted(len(refs), 'case')} to the queue."
 
 
 @action

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from triage import Upload
-from ui.shared import action, analyst, may, render, workspace
+from ui.shared import action, analyst, clear_uploader, may, render, uploader_key, workspace
 
 
 def lists() -> None:
@@ -14,9 +14,9 @@ def lists() -> None:
     render("lists", lists=workspace().lists.list())
     if not may("lead"):
         return
-    turn = st.session_state.get("list imports", 0)
-    name = st.text_input("Name", placeholder="vips", key=f"list name {turn}", width=260).strip()
-    file = st.file_uploader("A table with headings, or one entry on each line", key=f"list {turn}")
+    key = uploader_key("list")
+    name = st.text_input("Name", placeholder="vips", key=f"name of {key}", width=260).strip()
+    file = st.file_uploader("A table with headings, or one entry on each line", key=key)
     if name and file:
         upload = Upload(file.name, file)
         change = workspace().lists.import_file(name, upload, author=analyst(), dry_run=True)
@@ -35,5 +35,5 @@ def lists() -> None:
 @action
 def _import(name: str, upload: Upload, override: str) -> str:
     done = workspace().lists.import_file(name, upload, override=override, author=analyst())
-    st.session_state["list imports"] = st.session_state.get("list imports", 0) + 1
+    clear_uploader("list")
     return f"@{done.name} is at version {done.version}, with {done.entries:,} entries."

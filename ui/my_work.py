@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from triage.domain.wording import counted
-from triage.review.own_work import OwnWork, Parking
-from ui.shared import action, analyst, one_page, recorded, render, workspace
+from triage.review.own_work import OwnWork
+from ui.judging import unpark
+from ui.shared import analyst, one_page, recorded, render, workspace
 
 _PERIODS = {"8 hours": 8, "12 hours": 12, "24 hours": 24, "7 days": 168, "30 days": 720}
 
@@ -38,11 +38,5 @@ def _parked(work: OwnWork) -> None:
     for parking in one_page(work.parked, "parked"):
         with st.container(border=True, gap="xsmall"):
             render("parking", parking=parking)
-            key = f"unpark {parking.cases[0].ref}"
-            st.button("Return to the queue", key=key, on_click=_unpark, args=(parking,))
-
-
-@action
-def _unpark(parking: Parking) -> str:
-    workspace().review.unpark([case.ref for case in parking.cases], analyst=analyst())
-    return f"Returned {counted(len(parking.cases), 'case')} to the queue."
+            refs = tuple(case.ref for case in parking.cases)
+            st.button("Return to the queue", key=f"unpark {refs[0]}", on_click=unpark, args=refs)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ui.shared import member_names
+
 Rows = Sequence[dict[str, Any]]
 Spec = dict[str, Any]
 
@@ -59,10 +61,8 @@ def splits(rows: Rows) -> Spec | None:
 
 
 def _shortened(rows: Rows) -> Rows:
-    """Members without their provider, unless two would then have one name."""
-    names = {row["member"]: row["member"].rpartition("/")[2] for row in rows}
-    distinct = len({*names.values()}) == len(names)
-    return [row | {"member": names[row["member"]]} for row in rows] if distinct else rows
+    names = member_names(row["member"] for row in rows)
+    return [row | {"member": names[row["member"]]} for row in rows]
 
 
 def members(rows: Rows) -> Spec | None:

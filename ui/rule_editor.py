@@ -9,7 +9,7 @@ from triage.domain.rule_wording import with_verdict
 from triage.domain.wording import counted, dollars
 from triage.rules.editing import edited
 from triage.rules.files import read_expiry
-from ui.shared import analyst, escaped, may, render, workspace
+from ui.shared import analyst, escaped, may, render, show_failure, workspace
 lazy from triage.committee.runner import Work
 
 _NO_VERDICT, _ALWAYS_ASK = "No verdict", "Always ask a person"
@@ -31,7 +31,7 @@ def _editor(start: Rule) -> None:
         else:
             st.caption("Write the rule as you would tell it to a new colleague. It is then tested.")
     except TriageError as error:
-        render("outcome", outcome=(False, str(error)), since=0)
+        show_failure(error)
 
 
 def _follow_verdict() -> None:
@@ -134,7 +134,7 @@ def retire_rule(start: Rule) -> None:
         if st.button("Retire it", key=f"retire {_shown(trial)}", type="primary"):
             _save(rule)
     except TriageError as error:
-        render("outcome", outcome=(False, str(error)), since=0)
+        show_failure(error)
 
 
 def _save(rule: Rule) -> None:

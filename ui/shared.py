@@ -1,7 +1,8 @@
 """What every page uses: the workspace, the analyst, messages between reruns, and inert text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import wraps
 from typing import Any
@@ -130,9 +131,14 @@ def _visitor() -> Callable[[], Actor]:
     return look_up
 
 
-def _local_name() -> str:
+def given_name() -> str:
+    """What they typed, where there is no sign-in. It is empty on a first visit."""
     remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
-    return acting(st.session_state.get("analyst", remembered).strip()[:100])
+    return str(st.session_state.get("analyst", remembered)).strip()[:100]
+
+
+def _local_name() -> str:
+    return acting(given_name())
 
 
 def recorded(name: str, data: str) -> Callable[[], str]:
@@ -157,6 +163,13 @@ def escaped(text: str) -> str:
     return re.sub(r"([^\w\s]|_)", r"\\\1", text)
 
 
+def member_names(members: Iterable[str]) -> dict[str, str]:
+    """Each without its provider, unless two would then have one name."""
+    short = {member: member.rpartition("/")[2] or member for member in members}
+    uses = Counter(short.values())
+    return {member: name if uses[name] == 1 else member for member, name in short.items()}
+
+
 def action[**P](function: Callable[P, str | None]) -> Callable[P, None]:
     """A button's callback. What it says, or why it failed, is kept for the page that follows."""
 
@@ -179,6 +192,15 @@ def tabs(name: str, views: dict[str, Callable[[], None]]) -> None:
         if tab.open:
             with tab:
                 view()
+
+
+def uploader_key(name: str) -> str:
+    return f"{name} upload {st.session_state.get(f'{name} uploads', 0)}"
+
+
+def clear_uploader(name: str) -> None:
+    """Only a new key empties one."""
+    st.session_state[f"{name} uploads"] = st.session_state.get(f"{name} uploads", 0) + 1
 
 
 def one_page[T](items: Sequence[T], name: str) -> Sequence[T]:
@@ -209,7 +231,12 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"time": _time, "counted": counted, "grouped": grouped}
+_templates.filters |= {
+    "time": _time,
+    "counted": counted,
+    "number": "{:,}".format,
+    "grouped": grouped,
+}
 _templates.filters["json"] = lambda value: orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
 _templates.filters["link"] = lambda ref: f"cases?case={quote(ref, safe='')}"
 _templates.globals["dismissal"] = lambda: workspace().config.task.dismissal
@@ -219,3 +246,7 @@ def render(template: str, **values: Any) -> None:
     """All values are escaped, and `st.html` reads no Markdown."""
     body = _templates.get_template(f"{template}.html").render(**values)
     st.html(f'<div class="gz">{body}</div>')
+
+
+def show_failure(error: TriageError) -> None:
+    render("outcome", outcome=(False, str(error)), since=0)

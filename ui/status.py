@@ -1,17 +1,17 @@
 """The strip at the top of every page: what needs attention, what just happened, and who acts."""
 
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import streamlit as st
 
 from triage import TriageError
 from triage.service.runs import report_on
 from ui.live import REFRESH_SECONDS
-from ui.shared import NAME_COOKIE, analyst, console, render, shift, workspace
+from ui.shared import NAME_COOKIE, analyst, console, given_name, render, shift, workspace
 
 
 def header() -> None:
-    if not console().sign_in.signs_in and not _own_name():
+    if not console().sign_in.signs_in and not given_name():
         st.title("Grayzone")
         st.write("Every label and action records who gave it. This browser remembers your name.")
         _ask_name("Start")
@@ -51,18 +51,13 @@ def _strip() -> None:
     )
 
 
-def _own_name() -> str:
-    remembered = unquote(st.context.cookies.get(NAME_COOKIE, ""))
-    return str(st.session_state.get("analyst", remembered)).strip()
-
-
 def _ask_name(button: str) -> None:
     def take_name() -> None:
         if name := st.session_state[f"name {button}"].strip():
             st.session_state["analyst"] = name
 
     with st.form(f"ask {button}", border=False, width=360):
-        st.text_input("Your name", _own_name(), key=f"name {button}", max_chars=100)
+        st.text_input("Your name", given_name(), key=f"name {button}", max_chars=100)
         st.form_submit_button(button, type="primary", on_click=take_name)
 
 
