@@ -23,7 +23,10 @@ def _open() -> None:
     shown = st.session_state.get("incidents shown", _CARDS)
     incidents = latest(partial(workspace().review.escalations, shown + 1), "incidents", shown)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        st.caption("The most severe first. Acknowledge an incident once it is in hand.")
+        st.caption(
+            "Cases that were decided as attacks, grouped into incidents, the most severe first. "
+            "Acknowledge one once it is in hand: it leaves this list, and its verdicts stay."
+        )
         own = st.session_state.setdefault("own acknowledgements", [])
         if st.button("Undo", key=f"take back {len(own)}", disabled=not own):
             _put_back(own.pop())

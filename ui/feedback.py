@@ -13,6 +13,7 @@ from ui.shared import (
     action,
     analyst,
     clear_uploader,
+    escaped,
     may,
     one_page,
     render,
@@ -50,7 +51,12 @@ def feedback() -> None:
 
 def _offer(upload: Upload, file_id: str, drafts: bool) -> None:
     named: dict[str, str] = st.session_state.setdefault(f"columns {file_id}", {})
-    options: dict[str, Any] = {"columns": dict(named), "drafts": drafts, "analyst": analyst()}
+    options: dict[str, Any] = {
+        "columns": dict(named),
+        "spellings": _ask_spellings(file_id),
+        "drafts": drafts,
+        "analyst": analyst(),
+    }
     try:
         with st.spinner("Trying it out…"):
             preview = workspace().feedback.import_file(upload, dry_run=True, **options)
@@ -79,6 +85,20 @@ def _offer(upload: Upload, file_id: str, drafts: bool) -> None:
         args=(upload, options),
         disabled=not preview.number,
     )
+
+
+def _ask_spellings(file_id: str) -> dict[str, str]:
+    spellings = {}
+    with st.container(horizontal=True):
+        for verdict in workspace().config.task.verdicts:
+            words = st.text_input(
+                f"Your other words for {escaped(verdict)}",
+                key=f"words for {verdict} {file_id}",
+                placeholder="Separated by commas",
+                autocomplete="off",
+            )
+            spellings |= {word: verdict for word in words.split(",") if word.strip()}
+    return spellings
 
 
 def _name_column(named: dict[str, str], role: str, key: str) -> None:

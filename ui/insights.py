@@ -52,7 +52,12 @@ def _overview() -> None:
             plots.outcomes(found.outcomes, verdicts),
             "",
         ),
-        ("Split rate over time", sampled, plots.splits(found.splits), unvoted),
+        (
+            "Split rate over time",
+            f"The share of cases whose votes disagree. {sampled}",
+            plots.splits(found.splits),
+            unvoted,
+        ),
         (
             "Members",
             f"Flips: against itself. Dissent: not with the majority. {sampled}",
@@ -122,6 +127,7 @@ def _survey() -> dict[str, Any] | None:
 
 
 def _drift() -> None:
+    st.caption("Whether recent alerts, verdicts or labels differ from those before them.")
     if not (found := _survey()):
         return
     if note := found["drift"]["note"]:
@@ -139,6 +145,7 @@ def _drift() -> None:
 
 
 def _zones() -> None:
+    st.caption("Each circle is a group of similar cases. The more orange, the more votes split.")
     if not (found := _survey()):
         return
     if not (zones := found["zones"]):

@@ -35,6 +35,8 @@ def _handover(work: OwnWork) -> None:
 
 def _parked(work: OwnWork) -> None:
     render("section", title=f"Parked by you: {sum(len(p.cases) for p in work.parked):,}")
+    if not work.parked:
+        st.caption("“Needs more information”, on a case, parks it here.")
     for parking in one_page(work.parked, "parked"):
         with st.container(border=True, gap="xsmall"):
             render("parking", parking=parking)

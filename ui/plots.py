@@ -10,6 +10,7 @@ Spec = dict[str, Any]
 
 _BLUE, _ORANGE, _GRAY = "#4c78c8", "#d9622b", "#8b93a1"
 _SERIES = [_BLUE, _ORANGE, _GRAY, "#2a9d8f", "#9b5fc0", "#c9a227"]
+_LANES = {"disagreement": "to review", "spot-check": "to spot-check"}
 
 
 def _number(field: str, title: str | None, form: str = "~s", **more: Any) -> Spec:
@@ -39,10 +40,12 @@ def _dots(rows: Rows, x: Spec, y: Spec, series: str) -> Spec | None:
 
 
 def outcomes(rows: Rows, verdicts: Sequence[str]) -> Spec | None:
-    named = [
-        row | {"where": row["where"] + ("" if row["verdict"] == "open" else f": {row['verdict']}")}
-        for row in rows
-    ]
+    def place(row: dict[str, Any]) -> str:
+        if row["verdict"] == "open":
+            return str(_LANES.get(row["where"], row["where"]))
+        return f"{row['where']}: {row['verdict']}"
+
+    named = [row | {"where": place(row)} for row in rows]
     colours = [_BLUE, *[_ORANGE] * (len(verdicts) - 1), _GRAY]
     colour = _series("verdict", domain=[*verdicts, "open"], range=colours) | {"legend": None}
     return _chart(

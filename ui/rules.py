@@ -19,6 +19,10 @@ def rules() -> None:
 
 
 def _rule_book() -> None:
+    st.caption(
+        "Your policy in plain words, which the models are told. A rule that also has a condition "
+        "and a verdict decides the matching cases on which the votes split."
+    )
     everything = workspace().rules.list()
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button(
@@ -79,6 +83,7 @@ def _history(number: int) -> None:
 
 
 def _proposals() -> None:
+    st.caption("Rules that your labels suggest. None acts until it is activated.")
     # They take seconds, so they are kept until the labels or the rules change.
     stamp = (
         workspace().totals().by_source["analyst"],

@@ -13,12 +13,15 @@ from ui.shared import NAME_COOKIE, analyst, console, given_name, render, shift, 
 def header() -> None:
     if not console().sign_in.signs_in and not given_name():
         st.title("Grayzone")
+        render("purpose")
         st.write("Every label and action records who gave it. This browser remembers your name.")
         _ask_name("Start")
         st.stop()
     with st.container(horizontal=True, wrap=False, key="header"):
         with st.container(width="stretch"):
             _strip()
+        with st.popover("Terms", icon=":material/help:", type="tertiary", key="terms"):
+            render("terms")
         _person()
 
 

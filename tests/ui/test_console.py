@@ -36,6 +36,10 @@ def test_a_key_labels_resolves_twins_and_is_undone(open_workspace, console):
     for text in ("Torn", "high severity", "stands for 3 cases", "svc-backup", "I say m."):
         expect(page.get_by_text(text).first).to_be_in_viewport()
     expect(button(page, "Malicious")).to_be_in_viewport()
+    button(page, "Terms").click()
+    sees(page, "A flip is one member disagreeing with itself")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     press(page, "/")
     page.keyboard.type("bad, seen before")
     page.keyboard.press("Enter")

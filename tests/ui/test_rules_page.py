@@ -25,6 +25,7 @@ def test_a_case_becomes_a_rule_that_is_tested_edited_and_retired(open_workspace,
     when.fill("user = scanner")
     when.press("Enter")
     sees(page, "matches 1 case")
+    sees(page, "No label backs it")
     button(page, "Activate").click()
     sees(page, "Rule 1 is active. It cleared 1 waiting case")
     assert (decided(workspace)["c1"].decided_by, workspace.rules.get(1).cases) == ("rule", ["c1"])
@@ -56,20 +57,25 @@ def test_feedback_is_previewed_imported_and_undone(open_workspace, console, tmp_
     torn = open_workspace()
     torn.add(distinct(4))
     torn.run(votes=votes(distinct(4), "b", "m"))
-    (file := tmp_path / "week.csv").write_text("id;verdict;rule\nc0;TP;Be wary.\nc1;perhaps;\n")
+    file = tmp_path / "week.csv"
+    file.write_text("id;verdict;rule\nc0;TP;Be wary.\nc1;perhaps;\nc2;perhaps;\n")
     page = console(torn, path="rules")
     page.get_by_role("tab", name="Import feedback").click()
     page.locator("input[type=file]").set_input_files(file)
-    sees(page, "1 new label, 0 unchanged, 1 rule, 1 row rejected")
+    sees(page, "1 new label, 0 unchanged, 1 rule, 2 rows rejected")
     page.get_by_role("combobox", name="Rule").click()
     page.get_by_role("option", name="(none)").click()
     sees(page, "1 new label, 0 unchanged, 0 rules")
+    expect(page.get_by_text("add it to your other words")).to_have_count(1)
+    page.get_by_label("Your other words for benign").fill("fine, Perhaps")
+    page.keyboard.press("Enter")
+    sees(page, "3 new labels, 0 unchanged, 0 rules, 0 rows rejected")
     assert labelled(torn) == {}
     page.get_by_role("button", name="Import", exact=True).click()
-    sees(page, "Imported 1 label and 0 rules")
-    assert labelled(torn) == {"c0": "malicious"}
+    sees(page, "Imported 3 labels and 0 rules")
+    assert labelled(torn) == {"c0": "malicious", "c1": "benign", "c2": "benign"}
     button(page, "Undo this import").click()
-    sees(page, "It withdraws 1 label")
+    sees(page, "It withdraws 3 labels")
     button(page, "Undo it").click()
     sees(page, "Import 1 is undone")
     assert labelled(torn) == {}
