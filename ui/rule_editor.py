@@ -113,7 +113,7 @@ def _test_and_save(rule: Rule) -> None:
         if not in_force and st.button("Save as a draft"):
             _save(replace(rule, state="draft", override=None))
         st.caption(
-            "After an edit, the first click tests the rule, and the second saves it."
+            "Only what was tested above is saved: a click on an untested edit tests it."
             if may("lead")
             else "A lead activates rules."
         )
