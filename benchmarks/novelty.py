@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import Records, fresh, records, truth_of
-from memory.scorers import Known, Points, fit_scorers
+from memory.scorers import Known, Points, centroid, classifier, mahalanobis, neighbours
 from triage import Workspace
 
 SEEDS = range(5)
@@ -62,8 +62,10 @@ def _compare(history: Records, usual: Records, novel: Records) -> None:
             for part in (history, usual + novel)
         )
     classes = np.array([intents.index(case["verdict"]) for case in history])
-    # Softmax, energy, the five nearest, the centroid and relative Mahalanobis.
-    scores = fit_scorers(Known(known, classes))(asked)[:, [0, 1, 3, 5, 7]]
+    labelled = Known(known, classes)
+    _, five_nearest, _ = neighbours(labelled)(asked).T
+    others = [scorer(labelled)(asked) for scorer in (classifier, centroid, mahalanobis)]
+    scores = np.column_stack([five_nearest, *others])
     auroc = roc_auc_score(
         np.arange(len(scores)) >= len(usual), rankdata(scores, axis=0).mean(axis=1)
     )

@@ -5,6 +5,7 @@ It learns from a few dozen labels, knows how unsure it is, and has an exact leav
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +89,7 @@ class Model:
         found = map(Opinion, verdict.tolist(), objects.tolist(), reliable.tolist(), strict=True)
         return [opinion if says else None for opinion, says in zip(found, speaks, strict=True)]
 
+    @cached_property
     def _held_out(self) -> tuple[Rows, Floats]:
         """The verdict on each labelled item, and its lead, had that one label not been given."""
         scores = self.scores[self._labelled]
@@ -96,7 +98,7 @@ class Model:
         return lead(scores)
 
     def _objections(self, verdict: Rows, margin: Floats) -> NDArray[np.bool_]:
-        said, strength = self._held_out()
+        said, strength = self._held_out
         share = self.features.vote_share[self._labelled]
         objected = (share.max(axis=1) == 1) & (share.argmax(axis=1) != said)
         limits = []
@@ -125,7 +127,7 @@ class Model:
         self, verdict: Rows, margin: Floats, max_error: float, max_missed: float
     ) -> NDArray[np.bool_]:
         """The strongest opinions on split items, while their error by case stays in bounds."""
-        said, held_out = self._held_out()
+        said, held_out = self._held_out[0], self._held_out[1].copy()
         wrong = said != self._labels
         # Opinions resolve split cases, so the easy, unanimous ones must not flatter the estimate.
         agreement = self.features.vote_share.max(axis=1)

@@ -36,7 +36,6 @@ class Known:
 
     @cached_property
     def logits(self) -> Callable[[Floats], Floats]:
-
         if len(self.means) == 1:
             return lambda vectors: np.zeros((len(vectors), 1))
         model = LogisticRegression(alpha=_REGULARISATION, max_iter=1000)
@@ -82,7 +81,7 @@ Score = Callable[[Points], Floats]
 Scorer = Callable[[Known], Score]
 
 
-def _classifier(known: Known) -> Score:
+def classifier(known: Known) -> Score:
     """The highest class's probability, and the energy (Liu et al., 2020)."""
 
     def score(points: Points) -> Floats:
@@ -92,7 +91,7 @@ def _classifier(known: Known) -> Score:
     return score
 
 
-def _neighbours(known: Known) -> Score:
+def neighbours(known: Known) -> Score:
     """The cosine of the nearest case, the mean of the nearest few, and the most words shared."""
 
     def overlap(ours: frozenset[int], theirs: frozenset[int]) -> float:
@@ -112,11 +111,11 @@ def _neighbours(known: Known) -> Score:
     return score
 
 
-def _centroid(known: Known) -> Score:
+def centroid(known: Known) -> Score:
     return lambda points: -known.cosines(points.vectors).max(axis=1)
 
 
-def _radius(known: Known) -> Score:
+def radius(known: Known) -> Score:
     """The same, in units of each class's own spread: a tight class tolerates less."""
     classes = known.classes
     own = known.cosines(known.points.vectors)[np.arange(len(classes)), classes]
@@ -128,7 +127,7 @@ def _radius(known: Known) -> Score:
     return lambda points: ((usual - known.cosines(points.vectors)) / spread).min(axis=1)
 
 
-def _mahalanobis(known: Known) -> Score:
+def mahalanobis(known: Known) -> Score:
     """The distance to the nearest class, less that to all cases, which any topic would share."""
     vectors = known.points.vectors
     centre = vectors.mean(axis=0)
@@ -150,7 +149,7 @@ def _whitening(residuals: Floats) -> Floats:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance)).T, dtype=np.float32)
 
 
-def _words(known: Known) -> Score:
+def unseen_words(known: Known) -> Score:
     """The share of a case's words, rare ones counting more, that its nearest class never used."""
 
     def share(words: frozenset[int], usual: set[int]) -> float:
@@ -164,7 +163,7 @@ def _words(known: Known) -> Score:
     return score
 
 
-_SCORERS: list[Scorer] = [_classifier, _neighbours, _centroid, _radius, _mahalanobis, _words]
+_SCORERS: list[Scorer] = [classifier, neighbours, centroid, radius, mahalanobis, unseen_words]
 
 
 def fit_scorers(known: Known) -> Score:
