@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# Each of the tests' many processes would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check bench constraints
 
 demo: .venv/installed

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from support import ROOT
+from support import ROOT, quick_programs
 from triage.cli import app
 from triage.domain.config import Config, MemoryConfig
 from triage.domain.member_config import MemberConfig
@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_examples_work(page, tmp_path):
     for name in ("data", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{quick_programs()}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     text = page.read_text()
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "toml":

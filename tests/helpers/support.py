@@ -1,14 +1,19 @@
 """Sample cases, and a loopback server that plays a provider or an agent."""
 
+import atexit
 import json
+import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -124,8 +129,32 @@ def write_lines(path, records):
     return path
 
 
-def triage(folder, *arguments, **options):
-    command = [TRIAGE, "--workspace", str(folder), *map(str, arguments)]
+@cache
+def quick_programs():
+    """A folder with stand-ins for `triage` and for `python -m ui`, which `forking` runs."""
+    folder, helpers = Path(tempfile.mkdtemp()), Path(__file__).parent
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(address := str(folder / "socket"))
+        listener.listen()
+        server = subprocess.Popen(
+            [sys.executable, "-P", helpers / "forking.py", str(listener.fileno())],
+            pass_fds=[listener.fileno()],
+            # A pool of threads does not survive a fork.
+            env=os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"},
+        )
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(server.kill)
+    for program in ("triage", "ui"):
+        (folder / program).write_text(
+            f"#!{sys.executable} -IS\nimport sys\nsys.path.append({str(helpers)!r})\n"
+            f"import forking\nsys.exit(forking.ask({address!r}, {program!r}))\n"
+        )
+        (folder / program).chmod(0o700)
+    return folder
+
+
+def triage(folder, *arguments, program=None, **options):
+    command = [program or quick_programs() / "triage", "--workspace", folder, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 

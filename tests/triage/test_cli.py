@@ -1,12 +1,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from support import alert, contents, distinct, triage, votes, write_lines
+from support import ROOT, TRIAGE, alert, contents, distinct, triage, votes, write_lines
 from triage import Workspace
 
 
@@ -92,10 +93,17 @@ def test_with_no_labels_nothing_heavy_is_imported(open_workspace, server, tmp_pa
     assert imported & {"openai", "torch", "litellm", "faiss"} == {"openai"}
 
 
-@pytest.mark.parametrize(("task", "cases"), [("alert-triage", 58), ("hotel-reviews", 18)])
+@pytest.mark.parametrize(("task", "cases"), [("alert-triage", 8), ("hotel-reviews", 18)])
 def test_the_demo_runs_real_models_from_any_folder(tmp_path, task, cases):
     (tmp_path / "memory.py").write_text("raise SystemExit('the wrong memory')")
-    result = triage(tmp_path / "w", "demo", "--no-ui", "--task", task, cwd=tmp_path)
+    # Each alert costs the models two seconds, and the manual's examples read the whole files.
+    samples = shutil.copytree(ROOT / "data", tmp_path / "few" / "grayzone_data") / "alert-triage"
+    for name, count in (("cases.jsonl", 8), ("truth.csv", 9), ("next-day.jsonl", 4)):
+        lines = (samples / name).read_text().splitlines(keepends=True)
+        (samples / name).write_text("".join(lines[:count]))
+    path = filter(None, [str(tmp_path / "few"), os.environ.get("PYTHONPATH")])
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": ":".join(path)}}
+    result = triage(tmp_path / "w", "demo", "--no-ui", "--task", task, program=TRIAGE, **options)
     assert result.returncode == 0, result.stderr
     assert "for trying the loop" in result.stderr
     before, _ = map(int, re.findall(rf"(\d+) of {cases} cases split", result.stdout))
@@ -108,7 +116,8 @@ def test_the_demo_runs_real_models_from_any_folder(tmp_path, task, cases):
 
 
 def test_a_terminal_without_accents_gets_escapes(tmp_path):
-    done = triage(tmp_path, "rules", "add", "Café", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = triage(tmp_path, "rules", "add", "Café", program=TRIAGE, env=plain)
     assert (done.returncode, "Caf\\xe9" in done.stdout) == (0, True)
 
 

@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import TRIAGE, free_port
+from support import eventually, free_port, listens, quick_programs
 
 NAME_COOKIE = "grayzone_analyst"
 PATIENCE = 60_000
@@ -57,7 +57,8 @@ def visit(browser, port):
 @pytest.fixture
 def console(start, port, visit):
     def start_console(workspace, **options):
-        start(TRIAGE, "--workspace", workspace.folder, "ui", port=port)
+        start(quick_programs() / "ui", workspace.folder, "127.0.0.1", port)
+        eventually(lambda: listens(port))
         return visit(**options)
 
     return start_console
