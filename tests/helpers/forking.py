@@ -31,6 +31,7 @@ def ask(address, program):
 
 
 def serve(listener):
+    sys.modules["triton"] = None
     for name in PRELOADED.split():
         import_module(name)
     # Its thread would not survive a fork.

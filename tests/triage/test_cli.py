@@ -105,7 +105,7 @@ def test_the_demo_runs_real_models_from_any_folder(tmp_path, task, cases):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": ":".join(path)}}
     result = triage(tmp_path / "w", "demo", "--no-ui", "--task", task, program=TRIAGE, **options)
     assert result.returncode == 0, result.stderr
-    assert "for trying the loop" in result.stderr
+    assert "for trying the loop" in result.stderr and "leaked" not in result.stderr
     before, _ = map(int, re.findall(rf"(\d+) of {cases} cases split", result.stdout))
     assert before > 0
     workspace = Workspace(tmp_path / "w")
