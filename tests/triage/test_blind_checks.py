@@ -57,12 +57,12 @@ def test_so_does_a_webhook(open_workspace, server, monkeypatch):
     assert checks_counted(workspace) == ["benign"]
 
 
-def test_exports_hide_a_dismissal(open_workspace):
+def test_an_export_for_a_siem_hides_the_verdict_and_the_plain_one_can_be_scored(open_workspace):
     workspace, rows = draw(open_workspace(DRAW_ALL)), {}
     for form in ("jsonl", "ocsf"):
         write_decisions(workspace.decisions(), form, workspace.config.task, out := io.StringIO())
         rows[form] = [json.loads(line) for line in out.getvalue().splitlines()]
-    assert told(rows["jsonl"]) == [(None, None), ("malicious", "committee")]
+    assert told(rows["jsonl"]) == [("benign", "committee"), ("malicious", "committee")]
     assert [row["unmapped"]["decided_by"] for row in rows["ocsf"]] == [None, None]
 
 

@@ -7,7 +7,8 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from types import ModuleType
+from typing import Annotated, cast
 
 import typer
 
@@ -41,19 +42,15 @@ def _options(
     context.obj = workspace
 
 
-def _skip_last_collection() -> None:
-    # Triton, which torch loads, would print its uncollected objects as leaks.
-    if "triton" not in sys.modules:
-        gc.freeze()
-
-
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # The libraries make many lasting objects; scanning them took a fifth of a short command.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(_skip_last_collection)
+    atexit.register(gc.freeze)
+    # Models run on the processor. This GPU compiler is slow to load, and complains at such an exit.
+    sys.modules.setdefault("triton", cast(ModuleType, None))
     if sys.platform == "win32":
         say("On Windows, Grayzone needs WSL: servers and agents use calls that it lacks.", "yellow")
     try:

@@ -142,6 +142,8 @@ def _read(response: dict[str, Any], question: Question) -> Reading:
         raise CallFailed("the server's answer is not a chat completion", "retry") from None
     if refusal or filtered:
         return failure("the model refused", str(refusal or text), refused=True)
-    if choice.get("finish_reason") == "length":
+    if choice.get("finish_reason") == "error":
+        return failure("the provider failed during the reply", str(text))
+    if choice.get("finish_reason") in ("length", "model_length", "max_tokens"):
         return failure("the reply was cut off; raise max_tokens", str(text))
     return read_reply(str(text), question)

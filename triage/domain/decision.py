@@ -38,11 +38,6 @@ def blinded(decision: Decision) -> Decision:
     )
 
 
-def for_programs(decision: Decision, dismissal: str) -> Decision:
-    """An attack cannot wait for its spot check. A dismissal can: it is not settled until then."""
-    return blinded(decision) if decision.verdict == dismissal else decision
-
-
 class Standing(NamedTuple):
     verdict: str | None
     status: str

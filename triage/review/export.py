@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import orjson
 
-from triage.domain.decision import Decision, blinded, for_programs
+from triage.domain.decision import Decision, blinded
 from triage.domain.source import SEVERITIES
 from triage.domain.task import Task
 from triage.review.rationales import RATIONALES, with_rationales
@@ -47,7 +47,7 @@ def write_decisions(
     elif form == "ocsf":
         write_lines((finding(blinded(d), task, more) for d, more in rows), out)
     else:
-        write_lines((vars(for_programs(d, task.dismissal)) | more for d, more in rows), out)
+        write_lines((vars(d) | more if more else d for d, more in rows), out)
 
 
 def write_lines(rows: Iterable[Any], out: TextIO) -> None:
