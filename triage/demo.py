@@ -8,8 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from triage.domain.config import FILE_NAME, workspace_folder, write_config
-from triage.domain.errors import InputError, TriageError
+from triage.domain.errors import InputError
 from triage.domain.member_config import EMBEDDED_COMMITTEE
+from triage.pipeline.failures import raise_if_stopped
 from triage.rules.feedback_rows import read_truth
 from triage.workspace import Workspace
 
@@ -47,8 +48,7 @@ def run_demo(workspace: Workspace, task: str) -> DemoResult:
     truth = read_truth(samples / "truth.csv", workspace.config.task)
 
     def run() -> None:
-        for member, why in workspace.run().work.stopped.items():
-            raise TriageError(f"{member}: {why}")
+        raise_if_stopped(workspace.run().work)
 
     def run_and_measure() -> Measured:
         run()

@@ -165,3 +165,10 @@ def test_hostile_text_neither_steers_the_terminal_nor_begins_a_line(open_workspa
         shown = triage(workspace.folder, *command).stdout
         assert shown and not re.search("[\x1b\x9b\u202e]|^::", shown, re.MULTILINE)
     assert json.loads(shown)["title"] == title
+
+
+@pytest.mark.parametrize("command", ["escalations", "queue", "export"])
+def test_a_mistyped_workspace_is_not_taken_for_an_empty_one(tmp_path, command):
+    done = triage(tmp_path / "typo", command)
+    assert (done.returncode, (tmp_path / "typo").exists()) == (2, False)
+    assert f"no workspace at {tmp_path / 'typo'}" in done.stderr

@@ -198,3 +198,9 @@ def test_gates_set_the_exit_status(tmp_path):
     assert "Gate missed" in (tmp_path / "r.html").read_text()
     assert "25.0%" in triage(tmp_path / "w", "evals", "list").stdout
     assert "no clear change" in triage(tmp_path / "w", "evals", "compare", 1, 1).stdout
+
+
+def test_a_recorded_verdict_beside_an_error_is_a_failed_vote(open_workspace):
+    cast = votes(distinct(1), "b", "m")
+    cast[0]["error"], cast[1]["error"] = "The tool timed out.", "none"
+    assert open_workspace().evaluate(distinct(1), votes=cast).summary["failed_votes"] == 1

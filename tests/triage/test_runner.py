@@ -114,7 +114,7 @@ def test_a_key_goes_only_where_the_config_sends_it(open_workspace, server, monke
 @pytest.mark.parametrize(
     "reply",
     [
-        completion(answer("benign"), "length"),
+        *(completion(answer("benign"), end) for end in ("length", "model_length", "error")),
         "{}",
         Raw(200, {"choices": []}),
         Raw(200, "text"),

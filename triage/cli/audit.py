@@ -24,7 +24,7 @@ def audit(
 ) -> None:
     """Print who did what and when, oldest first, as JSON Lines."""
     start = _time(since) if since else None
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         sys.stdout.writelines(map(as_line, workspace.audit(start, who, action)))
 
 

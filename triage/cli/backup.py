@@ -14,7 +14,7 @@ commands = typer.Typer()
 @commands.command()
 def backup(context: typer.Context, file: Path) -> None:
     """Write the whole workspace to one ZIP file. It may be in use."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         count = workspace.backup(file)
     show(f"Wrote {file}, with {counted(count, 'case')}.")
 

@@ -20,7 +20,7 @@ def drift(
     as_json: AsJson = False,
 ) -> None:
     """Say whether the inputs, the mix of verdicts or the analysts' policy have changed."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.drift(days)
     (show_json if as_json else _print_drift)(found)
 

@@ -18,7 +18,7 @@ def escalations(
     as_json: AsJson = False,
 ) -> None:
     """List the attacks that nobody has acknowledged, the most severe first."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.escalations(TABLE_ROWS if limit is None and not as_json else limit)
         total = len(found) if as_json else workspace.health().escalations
     if as_json:
@@ -49,7 +49,7 @@ def acknowledge(
     analyst: Analyst = None,
 ) -> None:
     """Take cases that are in hand off Escalations."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         count = workspace.acknowledge(*ids, analyst=analyst)
     show(f"Acknowledged {counted(count, 'case')}.")
     if (others := len(set(ids)) - count) > 0:

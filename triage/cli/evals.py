@@ -26,7 +26,7 @@ def print_ids(title: str, ids: list[str]) -> None:
 @stored.command("list")
 def list_evaluations(context: typer.Context, as_json: AsJson = False) -> None:
     """List the stored evaluations."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.evaluations()
     if as_json:
         return show_json(found)
@@ -52,7 +52,7 @@ def list_evaluations(context: typer.Context, as_json: AsJson = False) -> None:
 @stored.command()
 def compare(context: typer.Context, before: str, after: str, as_json: AsJson = False) -> None:
     """Compare two evaluations, given by number or name, case by case."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.compare_evaluations(before, after)
     if as_json:
         return show_json(found)

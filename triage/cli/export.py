@@ -48,7 +48,7 @@ def export(
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     if format == "regression":
         return _write_regression_set(context, every_label)
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.decisions() if since is None else workspace.changes(since)
         source = workspace.database if rationales else None
         write_decisions(map(noted, found), format, workspace.config.task, sys.stdout, source)
@@ -57,7 +57,7 @@ def export(
 
 def _write_regression_set(context: typer.Context, every_label: bool) -> None:
 
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         workspace.pipeline.finish_backlog()
         cases = list(regression_set(workspace.database, every_label))
     write_lines(cases, sys.stdout)

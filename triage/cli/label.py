@@ -19,7 +19,7 @@ def label(
     analyst: Analyst = None,
 ) -> None:
     """Record an analyst's verdict on a case."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         decision = workspace.label(id, verdict, reason, analyst=analyst, learn=False)
         conflict = " Label it once more to settle that." if decision.status == "review" else ""
         show(f"{decision.id}: {decision.reason}{conflict}")

@@ -51,7 +51,10 @@ def import_list(
     name = f"{'Dry run: ' * dry_run}@{done.name}"
     show(f"{name}, version {done.version}: {done.entries:,} entries ({changes}).")
     if done.dismissed_attacks:
-        say(f"With it, rules dismiss labelled attacks: {some(done.dismissed_attacks)}.", "yellow")
+        say(
+            f"With it, rules dismiss labelled or escalated attacks: {some(done.dismissed_attacks)}.",
+            "yellow",
+        )
     show_moves(done.moves)
 
 

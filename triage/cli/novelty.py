@@ -14,7 +14,7 @@ commands = typer.Typer()
 @commands.command()
 def novelty(context: typer.Context, file: Path, as_json: AsJson = False) -> None:
     """Score how unlike the labelled cases each case is, and store nothing."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.novelty(given(file))
     if found.note:
         say(found.note, style="yellow")

@@ -18,9 +18,12 @@ lazy from rich.console import Console
 lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 lazy from rich.table import Table
 
-from triage.domain.wording import inert
+from triage.domain.errors import InputError
+from triage.domain.wording import inert, some_of
 lazy from triage.cases.records import Input, Upload
+lazy from triage.domain.config import named_folder
 lazy from triage.domain.decision import Move, grouped
+lazy from triage.store.database import configured_url
 lazy from triage.workspace import Workspace
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -90,8 +93,7 @@ def one_line(text: object) -> str:
 
 
 def some(ids: Sequence[object]) -> str:
-    more = len(ids) - _MAX_PROBLEMS_SHOWN
-    return ", ".join(map(one_line, ids[:_MAX_PROBLEMS_SHOWN])) + f" and {more:,} more" * (more > 0)
+    return some_of(list(map(one_line, ids)), _MAX_PROBLEMS_SHOWN)
 
 
 def show_moves(moves: Sequence[Move]) -> None:
@@ -152,8 +154,14 @@ class _Said(logging.Handler):
 
 
 @contextmanager
-def opened(context: typer.Context) -> Iterator[Workspace]:
+def opened(context: typer.Context, existing: bool = False) -> Iterator[Workspace]:
     """The workspace, with progress on show. Print results after the block."""
+    # In the wrong folder, an empty answer would say that no attack waits.
+    if existing and not (folder := named_folder(context.obj)).exists() and not configured_url():
+        raise InputError(
+            f"There is no workspace at {folder.resolve()}. Name one with --workspace, "
+            "or make one with `triage init`."
+        )
     for logger in map(logging.getLogger, ("triage.committee.network", "triage.workspace")):
         logger.handlers, logger.propagate = [_Said()], False
         logger.setLevel(logging.INFO)

@@ -10,7 +10,7 @@ commands = typer.Typer()
 @commands.command()
 def prompt(context: typer.Context, id: str, as_json: AsJson = False) -> None:
     """Show what each member would be sent for a case, and what is kept back. No model is called."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.prompt(id)
     if as_json:
         return show_json(found)

@@ -20,7 +20,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
 ) -> None:
     """Delete old cases that nobody has labelled."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         done = workspace.prune(older_than, waiting=waiting, dry_run=dry_run)
     show(f"{'Would delete' if dry_run else 'Deleted'} {counted(done.deleted, 'case')}.")
     if done.waiting:

@@ -19,7 +19,7 @@ def queue(
     as_json: AsJson = False,
 ) -> None:
     """List the cases that wait for an analyst, the most useful first."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         items = workspace.queue(lane, TABLE_ROWS if limit is None and not as_json else limit)
         waiting = workspace.health().waiting[lane] if not as_json else 0
     if as_json:

@@ -11,7 +11,7 @@ commands = typer.Typer()
 @commands.command("show")
 def show_case(context: typer.Context, id: str, as_json: AsJson = False) -> None:
     """Show a case with its votes, precedents, rules and history."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.show(id)
     if as_json:
         show_json(

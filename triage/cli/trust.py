@@ -11,7 +11,7 @@ commands = typer.Typer()
 @commands.command()
 def trust(context: typer.Context, as_json: AsJson = False) -> None:
     """Show what each source of decisions has earned, and what it still needs."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.trust()
     if as_json:
         show_json(found)

@@ -18,7 +18,7 @@ def zones(
     as_json: AsJson = False,
 ) -> None:
     """Map the gray zone: clusters of cases, their split and error rates, and draft rules."""
-    with opened(context) as workspace:
+    with opened(context, existing=True) as workspace:
         found = workspace.zones(count)
     if as_json:
         return show_json(found)

@@ -98,9 +98,13 @@ class Config(Section):
         return (*self.notify, *self.webhook, *self.write_back)
 
 
+def named_folder(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("TRIAGE_WORKSPACE") or ".triage").expanduser()
+
+
 def workspace_folder(given: str | Path | None) -> Path:
     """The workspace's folder, made if it is missing."""
-    folder = Path(given or os.environ.get("TRIAGE_WORKSPACE") or ".triage").expanduser()
+    folder = named_folder(given)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:

@@ -15,6 +15,7 @@ from triage.cases.records import Input, Rejection, name_of, read_records
 from triage.committee.ballots import Texts
 from triage.committee.identity import recorded_panel
 from triage.committee.member import amount
+from triage.committee.replies import error_in
 from triage.committee.traces import safe_trace, told_in
 from triage.domain.errors import InputError
 from triage.domain.fields import ID_NAMES, find_key, plain_name, storable
@@ -112,7 +113,8 @@ def read_votes(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str
         run = 1 if number is None else int(number)
         while number is None and hash((case_id, member, run)) in seen:
             run += 1
-        verdict, error = recognise(stated), None
+        error = error_in(record.values)
+        verdict = None if error else recognise(stated)
         if (key := hash((case_id, member, run))) in seen:
             if seen[key] != verdict:
                 cause = (
@@ -121,7 +123,7 @@ def read_votes(given: Input, task: Task, result: Recorded) -> Iterator[tuple[str
                 result.rejections.append(Rejection(record.place, cause))
             continue
         seen[key] = verdict
-        if not verdict:
+        if not (verdict or error):
             error = f"no clear verdict was recorded ({stated[:40] or 'empty'})"
             if stated:
                 result.unclear[stated[:40]] += 1
@@ -136,7 +138,8 @@ def spending_in(row: dict[str, Any]) -> dict[str, float | None]:
     row = usage | row if isinstance(usage, dict) else row
     found = dict.fromkeys(name for name, _ in _SPENDING.values())
     for key, name, unit in _spending_keys(tuple(row)):
-        if (number := amount(row[key])) is not None:
+        # `1.200` tokens is a thousands mark, in a file whose other numbers may not say so.
+        if (number := amount(row[key])) is not None and not (number % 1 and "tokens" in name):
             found[name] = number * unit if unit != 1 else number
     return found
 
