@@ -15,7 +15,7 @@ from triage.committee.member import (
     token_count,
     turned_away,
 )
-from triage.committee.prompt import chat_prompt
+from triage.committee.prompt import chat_prompt, reply_order
 from triage.committee.question import Question
 from triage.committee.replies import Reading, failure, read_reply
 from triage.committee.transports import ProviderError, open_transport
@@ -80,14 +80,16 @@ class ChatMember:
         await self._transport.close()
 
     def _parameters(self, question: Question) -> dict[str, Any]:
+        kinds = {
+            "rationale": {"type": "string"},
+            "verdict": {"type": "string", "enum": list(question.task.verdicts)},
+            "confidence": {"type": "number"},
+        }
+        order = [*reply_order(question), "confidence"]
         schema = {
             "type": "object",
-            "properties": {
-                "rationale": {"type": "string"},
-                "verdict": {"type": "string", "enum": list(question.task.verdicts)},
-                "confidence": {"type": "number"},
-            },
-            "required": ["rationale", "verdict", "confidence"],
+            "properties": {name: kinds[name] for name in order},
+            "required": order,
             "additionalProperties": False,
         }
         limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"

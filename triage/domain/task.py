@@ -65,6 +65,13 @@ class Task(BaseModel):
     def dismissal(self) -> str:
         return self.verdicts[0]
 
+    @property
+    def question(self) -> str:
+        """In these words, a model sooner parts from a benign precedent than in the verdicts' own."""
+        if set(self.verdicts) == set(SOC_SYNONYMS):
+            return "Is it harmless, or does it show an attack?"
+        return f"Is it {' or '.join(self.verdicts)}?"
+
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
         known = {
