@@ -67,7 +67,7 @@ class Task(BaseModel):
 
     @property
     def question(self) -> str:
-        """In these words, a model sooner parts from a benign precedent than in the verdicts' own."""
+        """In these words, a small model copies a benign precedent onto fewer attacks."""
         if set(self.verdicts) == set(SOC_SYNONYMS):
             return "Is it harmless, or does it show an attack?"
         return f"Is it {' or '.join(self.verdicts)}?"
