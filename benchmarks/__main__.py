@@ -26,6 +26,7 @@ from benchmarks import (
 BENCHMARKS = {
     "budget": quality.budget,
     "worked": quality.worked_queue,
+    "queue": quality.queue_length,
     "coin": quality.coin_tosses,
     "outside": quality.budget_from_outside,
     "half": quality.half_labelled,

@@ -60,6 +60,15 @@ def worked_queue(data: Path) -> None:
             )
 
 
+def queue_length(data: Path) -> None:
+    """More labels should not make it longer."""
+    cases, truth, votes = (records(data / "socrates", part) for part in ("cases", "truth", "votes"))
+    for labels in (20, 40, 60, 80, 100):
+        with fresh() as workspace:
+            run = simulate(workspace, cases, truth, votes=votes, budget=labels)
+        print(f"{labels} labels: {run.details['queue_after']} items wait, {run.errors} errors")
+
+
 def coin_tosses(data: Path) -> None:
     """Labels that mean nothing should teach memory to dismiss nothing."""
     for name in STREAMS:

@@ -204,3 +204,9 @@ def test_a_recorded_verdict_beside_an_error_is_a_failed_vote(open_workspace):
     cast = votes(distinct(1), "b", "m")
     cast[0]["error"], cast[1]["error"] = "The tool timed out.", "none"
     assert open_workspace().evaluate(distinct(1), votes=cast).summary["failed_votes"] == 1
+
+
+def test_the_report_shows_why_an_attack_was_missed_in_every_run(open_workspace):
+    cast, truth = votes(distinct(1), "b", "b"), [{"id": "c0", "verdict": "malicious"}]
+    page = render_report(open_workspace().evaluate(distinct(1), votes=cast, truth=truth), [])
+    assert "I say b." in page.partition("Missed in every run")[2]

@@ -339,3 +339,15 @@ def test_a_key_given_twice_in_a_file_of_rules_is_refused(tmp_path):
     (tmp_path / "rules.yaml").write_text("rules:\n- text: Ours\n  when: a = 1\n  when: b = 2\n")
     with pytest.raises(InputError, match=r"line 4: .*'when' is given twice"):
         read_rules(tmp_path / "rules.yaml", Config().task, "ann")
+
+
+def test_ids_in_capitals_find_their_cases_and_one_cause_is_said_a_few_times(
+    open_workspace, tmp_path
+):
+    workspace = open_workspace()
+    workspace.add([alert(n) for n in range(9)])
+    rows = ["id,verdict", "C0,TP", *(f"c{n},Escalated" for n in range(1, 9))]
+    (sheet := tmp_path / "sheet.csv").write_text("\n".join(rows))
+    said = triage(workspace.folder, "feedback", "import", sheet).stderr
+    assert decided(workspace)["c0"].decided_by == "analyst"
+    assert said.count("'Escalated'") == 4 and "5 more rows" in said and "--map" in said

@@ -125,3 +125,11 @@ def test_a_dismissal_goes_no_further_than_its_comment(open_workspace, comment, n
     (saved,) = workspace.feedback.import_file(rows, activate=lambda work: True).rules
     assert (narrowed in saved.rule.when, saved.rule.state) == (True, state)
     assert decided(workspace)["c3"].decided_by != "rule"
+
+
+def test_no_dismissal_rests_on_a_severity_alone(open_workspace):
+    workspace, rng = open_workspace(), random.Random(0)
+    cases = [alert(n, f"Kind {n}", level=rng.choice([3, 9, 12])) for n in range(120)]
+    verdicts = ["benign" if case["alert"]["level"] == 3 else "malicious" for case in cases]
+    workspace.add([c | {"verdict": v} for c, v in zip(cases, verdicts, strict=True)], labels=True)
+    assert {proposal.verdict for proposal in workspace.rules.propose()} == {"malicious"}

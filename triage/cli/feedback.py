@@ -1,5 +1,6 @@
 """`feedback`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,8 @@ from triage.cli.output import (
 from triage.cli.rule_output import approval, show_saved
 from triage.domain.wording import counted
 lazy from triage.rules.imported import Imported
+
+_SAME_CAUSE_SHOWN = 3
 
 commands = typer.Typer()
 feedback = typer.Typer(no_args_is_help=True, help="Import analysts' feedback, or undo an import.")
@@ -82,8 +85,24 @@ def import_feedback(
             for c in done.conflicts
         ]
     )
-    say_problems(done.rejections, limit=len(done.rejections))
+    _say_rejections(done)
     raise typer.Exit(0 if not done.rejections else 1 if done.number else 2)
+
+
+def _say_rejections(done: Imported) -> None:
+    """One unknown word or heading can reject most rows, and is best said a few times only."""
+    seen: Counter[str] = Counter()
+    for rejection in done.rejections:
+        seen[rejection.cause] += 1
+        if seen[rejection.cause] <= _SAME_CAUSE_SHOWN:
+            say_problems([rejection])
+    for cause, rows in seen.items():
+        if (more := rows - _SAME_CAUSE_SHOWN) > 0:
+            say_problems([f"And {counted(more, 'more row')}, which --json lists: {cause}"])
+    if any("is not a verdict" in cause for cause in seen):
+        say("For this import alone, --map WORD=VERDICT says what a word means.")
+    if any("among its columns" in cause for cause in seen):
+        say("--column verdict=HEADING or --column id=HEADING names a column.")
 
 
 def _show_import(done: Imported, dry_run: bool) -> None:

@@ -52,7 +52,7 @@ def import_list(
     show(f"{name}, version {done.version}: {done.entries:,} entries ({changes}).")
     if done.dismissed_attacks:
         say(
-            f"With it, rules dismiss labelled or escalated attacks: {some(done.dismissed_attacks)}.",
+            f"With it, rules dismiss these attacks: {some(done.dismissed_attacks)}.",
             "yellow",
         )
     show_moves(done.moves)

@@ -21,7 +21,7 @@ def some_of(names: Sequence[str], most: int = 5) -> str:
 
 
 def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
 
 
 def percent(share: float | None) -> str:

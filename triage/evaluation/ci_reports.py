@@ -14,6 +14,7 @@ INCOMPLETE = "Incomplete: some calls got no answer. The same command makes only 
 # GitHub takes comments of up to 65,536 characters.
 _MAX_MARKDOWN_CHARS, _MAX_CELL_CHARS = 60_000, 600
 _OPEN_TABLES = 3
+_MARKUP = re.compile(r"[&<>\[\]\\`*|~!$]|(?<!\w)_|_(?!\w)|^(?!--\w)[-+#]")
 _FLAG_WORDS = {"flip": "flips", "wrong": "the majority is wrong", "missed": "a missed attack"}
 
 
@@ -93,4 +94,4 @@ def _inline(text: str, most: int = _MAX_CELL_CHARS) -> str:
     text = " ".join(inert(text).split())
     text = text if len(text) <= most else text[:most] + "…"
     text = re.sub(r"(@|#(?=\d)|:(?=//)|www(?=\.))", "\\1\u2060", text, flags=re.IGNORECASE)
-    return re.sub(r"[&<>\[\]\\`*|~!$]|(?<!\w)_|_(?!\w)|^[-+#]", lambda m: f"&#{ord(m[0])};", text)
+    return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", text)

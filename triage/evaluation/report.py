@@ -9,7 +9,7 @@ from triage.committee.lines import fit
 from triage.committee.question import Shown
 from triage.domain.case import headline
 from triage.evaluation.advice import cause_tables
-from triage.evaluation.disagreements import Disagreement
+from triage.evaluation.disagreements import MAX_CASES, Disagreement, disagreement
 from triage.evaluation.evaluate import Evaluation
 from triage.evaluation.metrics import Figures
 from triage.evaluation.tables import ARM_NAMES, tables
@@ -37,8 +37,16 @@ def render_report(evaluation: Evaluation, missed_gates: list[str]) -> str:
         tables=[table for table in tables(summary) if table not in opening],
         plots={title: bars for title, bars in _plots(summary).items() if bars[1:]},
         cases=[_case(evaluation, found) for found in evaluation.disagreements],
+        missed=[_case(evaluation, found) for found in _missed_by_all(evaluation)],
         dismissal=evaluation.sheet.verdicts[0],
     )
+
+
+def _missed_by_all(evaluation: Evaluation) -> list[Disagreement]:
+    """No split leads to these, and they are the worst."""
+    flags = zip(evaluation.outcomes.get("missed", ()), evaluation.outcomes["split"], strict=False)
+    rows = [row for row, (missed, split) in enumerate(flags) if missed == 1 and split != 1]
+    return [disagreement(evaluation.sheet, row, evaluation.summary) for row in rows[:MAX_CASES]]
 
 
 def _plots(summary: Figures) -> dict[str, list[Bar]]:

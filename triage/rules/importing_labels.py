@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
+from triage.domain.errors import InputError
 from triage.domain.label import NewLabel, standing
 from triage.pipeline.labels import record_labels
 from triage.pipeline.pipeline import Pipeline
@@ -18,7 +19,7 @@ from triage.store.tables import held_labels
 def store_labels(
     pipeline: Pipeline, connection: Connection, rows: Sequence[FeedbackRow], result: Imported
 ) -> None:
-    origin, found = result.number, find_cases(connection, [row.id for row in rows])
+    origin, found = result.number, _find_as_typed(connection, [row.id for row in rows])
     here = [(row, pk) for row in rows if isinstance(pk := found[row.id], int)]
     earlier = imported_before(connection, [pk for row, pk in here if not names_a_revision(row.id)])
     new, names = [], {}
@@ -53,6 +54,15 @@ def store_labels(
     ]
     insert(connection, held_labels, held)
     result.waiting = [row.id for row in absent]
+
+
+def _find_as_typed(connection: Connection, names: list[str]) -> dict[str, int | InputError]:
+    """A spreadsheet may have an id all in capitals, or with none."""
+    found = find_cases(connection, names)
+    absent = (name for name, pk in found.items() if not isinstance(pk, int))
+    swapped = {name.swapcase(): name for name in absent if name.isupper() or name.islower()}
+    others = find_cases(connection, list(swapped))
+    return found | {swapped[name]: pk for name, pk in others.items() if isinstance(pk, int)}
 
 
 def apply_held(pipeline: Pipeline) -> None:

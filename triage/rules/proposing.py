@@ -1,5 +1,6 @@
 """Rules from labels."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from sqlalchemy import Connection
 from memory.candidates import Candidate, Form, candidates
 from memory.conditions import parse
 from memory.lists import Lists
+from memory.noise import name_words
 from memory.proposals import EXCEPTION, LEAST_SUPPORT, SLIP, Search, bits_of, count
 from memory.tokens import is_privileged
 from triage.committee.secrets import mask_text
@@ -25,6 +27,7 @@ from triage.store.tables import decisions
 
 _MAX_UNLABELLED, _NAMED = 5000, 20
 _BY_CHANCE, _LARGE = 2.0, 40
+_SEVERITY = re.compile(r"\b(?:severity|level|priority|urgency)\b")
 
 
 @dataclass(frozen=True)
@@ -108,9 +111,10 @@ def _conditions(
 
 
 def _is_vague(test: Candidate) -> bool:
-    """No ground for a dismissal by itself: a size, or an account that every attacker wants."""
+    """No ground for a dismissal by itself: a size, a severity, or a privileged account."""
     is_account = any(name.startswith("user") for name in entities([(test.field, "x")], {}))
-    return test.form == Form.THRESHOLD or (is_account and is_privileged(test.value))
+    is_scale = test.form == Form.THRESHOLD or bool(_SEVERITY.search(name_words(test.field)))
+    return is_scale or (is_account and is_privileged(test.value))
 
 
 def _measured(
