@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
-from support import distinct, eventually, triage, write_lines
+from support import TRIAGE, distinct, eventually, triage, write_lines
 from triage import InputError
 from triage.committee.hosts import end_hosts
 from triage.committee.messages import steps_in
@@ -236,7 +236,7 @@ def has_ended(pid):
 
 def test_a_named_functions_process_ends_with_the_command(hosted, tmp_path):
     cases = write_lines(tmp_path / "cases.jsonl", distinct(1))
-    done = triage(hosted().folder, "eval", cases, "--json", "--rationales")
+    done = triage(hosted().folder, "eval", cases, "--json", "--rationales", program=TRIAGE)
     assert has_ended(json.loads(done.stdout)["details"][0]["votes"][0]["rationale"])
 
 

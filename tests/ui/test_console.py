@@ -237,12 +237,14 @@ def test_the_first_screen_leads_to_a_run_and_tells_the_truth_about_it(
     page.reload()
     server.reply = lambda request: ("case-0-" in request.case or go_on.wait(120)) and "Who knows?"
     run_on("alerts.jsonl", distinct(2))
-    expect(page.locator(".run")).to_contain_text(re.compile("Running.*openai/scripted: ", re.S))
+    expect(page.locator(".run").first).to_contain_text(
+        re.compile("Running.*openai/scripted: ", re.S)
+    )
     button(page, "Stop").click()
-    expect(page.locator(".run")).to_contain_text("Stopped")
+    expect(page.locator(".run").first).to_contain_text("Stopped")
     go_on.set()
     button(page, "Run on the open cases").click()
-    expect(page.locator(".run")).to_contain_text("Failed No vote was valid")
+    expect(page.locator(".run").first).to_contain_text("Failed No vote was valid")
     sees(page, "⚠ Failing")
     server.reply = lambda request: answer(("benign", "malicious")[request.repeat % 2])
     button(page, "Run on the open cases").click()
