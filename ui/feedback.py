@@ -88,7 +88,7 @@ def _offer(upload: Upload, file_id: str, drafts: bool) -> None:
 
 
 def _ask_spellings(file_id: str) -> dict[str, str]:
-    spellings = {}
+    spellings: dict[str, str] = {}
     with st.container(horizontal=True):
         for verdict in workspace().config.task.verdicts:
             words = st.text_input(

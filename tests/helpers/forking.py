@@ -63,7 +63,8 @@ def _answer(client):
             os.killpg(command, signal.SIGKILL)
 
     threading.Thread(target=kill_with_its_caller, daemon=True).start()
-    client.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
+    with suppress(BrokenPipeError):
+        client.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
     os._exit(0)
 
 

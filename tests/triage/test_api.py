@@ -19,6 +19,7 @@ from support import (
     distinct,
     eventually,
     free_port,
+    quick_programs,
     triage,
     votes,
 )
@@ -29,9 +30,10 @@ ALL = ["lead"]
 
 @pytest.fixture
 def serve(start):
-    def start_api(workspace, **options):
+    def start_api(workspace, program=None, **options):
+        program = program or quick_programs() / "triage"
         process = start(
-            TRIAGE, "--workspace", workspace.folder, "serve", port=(port := free_port()), **options
+            program, "--workspace", workspace.folder, "serve", port=(port := free_port()), **options
         )
         _, secret = workspace.tokens.create(None, ALL)
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
@@ -221,7 +223,7 @@ def test_the_webhook_is_signed_and_outlasts_failures_and_a_crash(
     workspace.add(distinct(2))
     workspace.run(votes=votes(distinct(2), "m", "m"))
     server.reply = lambda request: Raw(500, {})
-    api = serve(workspace)
+    api = serve(workspace, TRIAGE)
     assert "HTTP 500" in eventually(lambda: workspace.health().problems)[0]
     api.process.kill()
     server.reply = lambda request: Raw(200, {})
@@ -251,7 +253,9 @@ def test_a_mistake_in_the_config_does_not_stop_intake(open_workspace, serve):
 def test_a_store_that_cannot_grow_refuses_clearly_and_stays_whole(open_workspace, serve):
     workspace = open_workspace()
     api = serve(
-        workspace, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21))
+        workspace,
+        TRIAGE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21)),
     )
     for stored in range(1000):
         if (
