@@ -19,7 +19,7 @@ lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElap
 lazy from rich.table import Table
 
 from triage.domain.errors import InputError
-from triage.domain.wording import inert, some_of
+from triage.domain.wording import inert, one_line, some_of
 lazy from triage.cases.records import Input, Upload
 lazy from triage.domain.config import named_folder
 lazy from triage.domain.decision import Move, grouped
@@ -85,11 +85,6 @@ def say_problems(
         say(one_line(problem), style="yellow")
     if (more := (total or len(problems)) - limit) > 0:
         say(f"... and {more} more.", style="yellow")
-
-
-def one_line(text: object) -> str:
-    """For a case's text within a line of ours, where a second line could pass for our own."""
-    return " ".join(str(text).split())
 
 
 def some(ids: Sequence[object]) -> str:

@@ -2,7 +2,8 @@
 
 import typer
 
-from triage.cli.output import AsJson, one_line, opened, show, show_json, show_table
+from triage.cli.output import AsJson, opened, show, show_json, show_table
+from triage.domain.wording import one_line
 lazy from triage.review.explain import Explanation, Vote
 
 commands = typer.Typer()

@@ -17,7 +17,7 @@ from triage.committee.member import (
 )
 from triage.committee.prompt import chat_prompt, reply_order
 from triage.committee.question import Question
-from triage.committee.replies import Reading, failure, read_reply
+from triage.committee.replies import OUT_OF_TOKENS, Reading, failure, read_reply
 from triage.committee.transports import ProviderError, open_transport
 from triage.domain.member_config import MemberConfig
 
@@ -146,6 +146,6 @@ def _read(response: dict[str, Any], question: Question) -> Reading:
         return failure("the model refused", str(refusal or text), refused=True)
     if choice.get("finish_reason") == "error":
         return failure("the provider failed during the reply", str(text))
-    if choice.get("finish_reason") in ("length", "model_length", "max_tokens"):
+    if choice.get("finish_reason") in OUT_OF_TOKENS:
         return failure("the reply was cut off; raise max_tokens", str(text))
     return read_reply(str(text), question)

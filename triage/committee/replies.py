@@ -14,6 +14,8 @@ from triage.domain.task import Task, spelling
 
 MAX_REPLY_CHARS = 1 << 20
 MAX_RATIONALE_CHARS = 8000
+OUT_OF_TOKENS = ("length", "model_length", "max_tokens")
+"""Providers' finish reasons for a reply that ran out of room."""
 _MAX_BRACES, _MAX_ERROR_CHARS = 200, 300
 _THOUGHTS_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHTS_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)

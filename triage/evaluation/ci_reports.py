@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from triage.domain.wording import inert
+from triage.domain.wording import inert, one_line
 from triage.evaluation.evaluate import Evaluation
 from triage.evaluation.gates import Gates
 from triage.evaluation.metrics import Figures
@@ -91,7 +91,7 @@ def _table(table: Table, is_open: bool) -> str:
 
 def _inline(text: str, most: int = _MAX_CELL_CHARS) -> str:
     """As entities, which no renderer takes for markup. A joiner stops links and mentions."""
-    text = " ".join(inert(text).split())
+    text = one_line(inert(text))
     text = text if len(text) <= most else text[:most] + "…"
     text = re.sub(r"(@|#(?=\d)|:(?=//)|www(?=\.))", "\\1\u2060", text, flags=re.IGNORECASE)
     return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", text)

@@ -7,7 +7,7 @@ from typing import Any
 from memory.digest import digest
 from triage.committee.member import amount
 from triage.committee.messages import decoded, first_of, said_by, steps_in
-from triage.committee.replies import error_in
+from triage.committee.replies import OUT_OF_TOKENS, error_in
 from triage.committee.traces import as_text, told_in
 from triage.domain.errors import InputError
 from triage.domain.fields import ID_NAMES, find_key, storable
@@ -17,7 +17,7 @@ from triage.pipeline.recorded_votes import spending_in
 FIELDS = ("id", "run", "member", "verdict", "rationale", "steps", "input")
 FIELDS_OF_SPENDING = ("cost", "seconds", "input_tokens", "output_tokens")
 _MAX_NAME_CHARS = 200
-_CUT_OFF = ("length", "max_tokens", "model_length", "content_filter")
+_CUT_OFF = (*OUT_OF_TOKENS, "content_filter")
 _USUAL_NAMES = {
     "id": (*ID_NAMES, "taskid", "sampleid"),
     "run": ("run", "trial", "epoch", "attempt"),
