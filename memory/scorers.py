@@ -35,18 +35,6 @@ class Known:
         self.means = np.stack([vectors[self.classes == c].mean(0) for c in np.unique(self.classes)])
 
     @cached_property
-    def logits(self) -> Callable[[Floats], Floats]:
-        if len(self.means) == 1:
-            return lambda vectors: np.zeros((len(vectors), 1))
-        model = LogisticRegression(alpha=_REGULARISATION, max_iter=1000)
-        # Each case twice, or scikit-learn takes many small classes for a regression problem.
-        repeat = 1 + (2 * len(self.means) > len(self.classes))
-        model.fit(self.points.vectors.repeat(repeat, 0), self.classes.repeat(repeat))
-        if len(self.means) == 2:
-            return lambda vectors: np.outer(model.decision_function(vectors), [-0.5, 0.5])
-        return lambda vectors: np.asarray(model.decision_function(vectors))
-
-    @cached_property
     def vocabularies(self) -> list[set[int]]:
         found: list[set[int]] = [set() for _ in self.means]
         for words, number in zip(self.points.words, self.classes, strict=True):
@@ -83,9 +71,17 @@ Scorer = Callable[[Known], Score]
 
 def classifier(known: Known) -> Score:
     """The highest class's probability, and the energy (Liu et al., 2020)."""
+    if len(known.means) == 1:
+        return lambda points: np.tile([-1.0, 0.0], (len(points.vectors), 1))
+    model = LogisticRegression(alpha=_REGULARISATION, max_iter=1000)
+    # Each case twice, or scikit-learn takes many small classes for a regression problem.
+    repeat = 1 + (2 * len(known.means) > len(known.classes))
+    model.fit(known.points.vectors.repeat(repeat, 0), known.classes.repeat(repeat))
 
     def score(points: Points) -> Floats:
-        logits = known.logits(points.vectors)
+        logits = model.decision_function(points.vectors)
+        if len(known.means) == 2:
+            logits = np.outer(logits, [-0.5, 0.5])
         return -np.stack([softmax(logits, axis=1).max(axis=1), logsumexp(logits, axis=1)], axis=1)
 
     return score

@@ -15,6 +15,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from triage import InputError, TriageError
 from triage.service.listening import listen
+from triage.service.process import tune_process
 from triage.service.sessions import SESSION_HEADER
 from ui import shared
 from ui.app import draw
@@ -39,6 +40,7 @@ _OPTIONS = {
 
 
 def main(folder: str, host: str, port: str) -> None:
+    tune_process()
     console = shared.start(folder)
     config = console.sign_in
     if not re.fullmatch(r"localhost|::1|127(\.\d+){3}", host) and not config.signs_in:
@@ -61,7 +63,6 @@ def main(folder: str, host: str, port: str) -> None:
     app = Gate(app, config, url)
     console.warm_up()
     gc.freeze()
-    gc.set_threshold(100_000)
     print(f"The console is at {url}. Ctrl-C stops it.", file=sys.stderr, flush=True)
     has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     if has_screen and sys.stderr.isatty():

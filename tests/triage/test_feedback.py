@@ -245,6 +245,24 @@ def test_an_old_row_stays_with_its_revision(open_workspace, first):
     assert [workspace.decision(ref).status for ref in ("c1@1", "c1@2")] == ["settled", "pending"]
 
 
+def test_a_plain_id_does_not_dismiss_the_revision_that_made_it_an_attack(workspace):
+    workspace.add([alert(1)])
+    workspace.run(votes=votes([alert(1)], "b", "m"))
+    workspace.add([alert(1, user="root")])
+    workspace.run(votes=votes([alert(1)], "m", "m"))
+    assert workspace.feedback.import_file([{"id": "c1", "verdict": "FP"}]).revised == ["c1"]
+    assert [decision.revision for decision in workspace.escalations()] == [2]
+    assert workspace.decision("c1@1").decided_by == "analyst"
+    workspace.feedback.import_file([{"id": "c1@2", "verdict": "FP"}])
+    assert workspace.escalations() == []
+
+
+def test_a_held_label_finds_its_case_in_another_letter_case(workspace):
+    assert workspace.feedback.import_file([{"id": "C1", "verdict": "TP"}]).waiting == ["C1"]
+    workspace.add([alert(1)])
+    assert workspace.decision("c1").verdict == "malicious"
+
+
 def test_undo_leaves_what_another_import_or_a_person_holds(workspace):
     workspace.add(distinct(3))
     feedback = workspace.feedback

@@ -1,7 +1,7 @@
 import pytest
 
 from support import alert, decided, distinct, label_all, votes
-from triage import Filter, InputError, Shift, Workspace
+from triage import Filter, InputError, Rule, Shift, Workspace
 from triage.review import highlights
 
 ANY, LANE = Filter(), "disagreement"
@@ -174,6 +174,32 @@ def test_a_parked_case_returns_with_a_related_alert(workspace):
     workspace.add([alert(2, "Successful login", minutes=1)])
     workspace.recall()
     assert [item.id for item in workspace.queue()] == ["c1"]
+
+
+def test_a_trial_keeps_a_spot_checks_dismissal_blind(open_workspace):
+    workspace = open_workspace("[memory]\nspot_check_rate = 1")
+    workspace.add([alert(1)])
+    workspace.run(votes=votes([alert(1)], "b", "b"))
+    (trial,) = workspace.rules.test(Rule("Bad.", "malicious", "title contains login"))
+    assert [(m.before.lane, m.before.verdict) for m in trial.moves] == [("spot-check", None)]
+
+
+@pytest.mark.parametrize("blank", ["twin", "attack"])
+@pytest.mark.parametrize("comes", ["first", "last", "later"])
+def test_a_blank_time_hides_no_related_alert(workspace, blank, comes):
+    label_all(workspace, [alert(n) for n in range(1, 6)], "benign")
+    cases = {"twin": alert(8, minutes=5000), "attack": alert(9, "Web shell", minutes=5001)}
+    (timed,) = (case for name, case in cases.items() if name != blank)
+    untimed = cases[blank] | {"time": ""}
+    batches = {
+        "first": [[untimed, timed]],
+        "last": [[timed, untimed]],
+        "later": [[timed], [untimed]],
+    }
+    for batch in batches[comes]:
+        workspace.add(batch)
+    workspace.run(votes=votes([cases["attack"]], "m", "m"))
+    assert workspace.decision("c8").status == "pending"
 
 
 def test_an_attack_does_not_wait_for_its_spot_check_and_search_keeps_that_blind(open_workspace):

@@ -3,17 +3,16 @@
 import atexit
 import gc
 import io
-import os
 import sys
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from triage.cli.output import say
 from triage.domain.errors import InputError, TriageError
+from triage.service.process import tune_process
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -43,14 +42,10 @@ def _options(
 
 
 def main() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # The libraries make many lasting objects; scanning them took a fifth of a short command.
-    gc.set_threshold(100_000)
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)
-    # Models run on the processor. This GPU compiler is slow to load, and complains at such an exit.
-    sys.modules.setdefault("triton", cast(ModuleType, None))
     if sys.platform == "win32":
         say("On Windows, Grayzone needs WSL: servers and agents use calls that it lacks.", "yellow")
     try:

@@ -1,6 +1,5 @@
 """`feedback`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +74,7 @@ def import_feedback(
         say(f"Kept until these cases are added: {some(done.waiting)}", style="yellow")
     if done.revised:
         say(
-            f"Changed since their rows were first imported, so left open: {some(done.revised)}. "
+            f"Perhaps changed since they were judged, so left open: {some(done.revised)}. "
             "To label the new revision, write ID@2.",
             style="yellow",
         )
@@ -90,18 +89,13 @@ def import_feedback(
 
 
 def _say_rejections(done: Imported) -> None:
-    """One unknown word or heading can reject most rows, and is best said a few times only."""
-    seen: Counter[str] = Counter()
-    for rejection in done.rejections:
-        seen[rejection.cause] += 1
-        if seen[rejection.cause] <= _SAME_CAUSE_SHOWN:
-            say_problems([rejection])
-    for cause, rows in seen.items():
-        if (more := rows - _SAME_CAUSE_SHOWN) > 0:
+    for cause, places in done.rejected_places.items():
+        say_problems([f"{place}: {cause}" for place in places[:_SAME_CAUSE_SHOWN]])
+        if more := len(places[_SAME_CAUSE_SHOWN:]):
             say_problems([f"And {counted(more, 'more row')}, which --json lists: {cause}"])
-    if any("is not a verdict" in cause for cause in seen):
+    if done.unknown_words:
         say("For this import alone, --map WORD=VERDICT says what a word means.")
-    if any("among its columns" in cause for cause in seen):
+    if done.missing_columns:
         say("--column verdict=HEADING or --column id=HEADING names a column.")
 
 

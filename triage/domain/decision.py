@@ -48,6 +48,11 @@ class Standing(NamedTuple):
     def waits(self) -> bool:
         return self.status in ("pending", "review")
 
+    def blinded(self, dismissal: str) -> Standing:
+        """An attack cannot wait for its spot check, so only a dismissal is kept secret."""
+        secret = self.lane == "spot-check" and self.verdict == dismissal
+        return self._replace(verdict=None) if secret else self
+
     def __str__(self) -> str:
         if self.lane == "spot-check":
             return "spot check"
@@ -71,7 +76,8 @@ class Move:
     def dismisses_attack(self, dismissal: str) -> bool:
         """It was taken for an attack, if only as the best guess, and now waits for nobody."""
         was_attack = self.before.verdict not in (None, dismissal)
-        return was_attack and self.after.verdict == dismissal and self.after.lane != "disagreement"
+        dismissed = (dismissal, None) if self.after.lane == "spot-check" else (dismissal,)
+        return was_attack and self.after.verdict in dismissed and self.after.lane != "disagreement"
 
 
 def grouped(moves: Iterable[Move]) -> dict[str, list[str]]:

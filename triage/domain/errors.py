@@ -6,5 +6,13 @@ class InputError(TriageError):
     """A file, setting or argument is wrong. The message names the place and the cause."""
 
 
+class UnknownVerdict(InputError):
+    """A word stands for none of the task's verdicts."""
+
+
+class MissingColumn(InputError):
+    """No heading names a role that a row needs."""
+
+
 class AccessDenied(InputError):
     """Whoever asks is not signed in, or lacks the role."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from triage.domain.errors import InputError
+from triage.domain.errors import UnknownVerdict
 
 DEFAULT_TASK = "alert-triage"
 
@@ -100,7 +100,7 @@ class Task(BaseModel):
 
     def verdict(self, text: str) -> str:
         if (verdict := self.recognise(text)) is None:
-            raise InputError(
+            raise UnknownVerdict(
                 f"{text[:80]!r} is not a verdict. Use {' or '.join(self.verdicts)}, "
                 "or add the spelling to [task.synonyms] in triage.toml."
             )

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from triage.committee.secrets import mask_text
-from triage.domain.wording import one_line
+from triage.domain.wording import one_line, some_of
 
 # Too short for a token, or a number or UUID. Most ids are, and scanning each would be slow.
 _PLAIN = re.compile(r"[\w.-]{0,15}|[\da-fA-F.-]+")
@@ -27,4 +27,4 @@ def masked_ids(ids: Collection[str]) -> list[str]:
 
 def named(ids: list[str], most: int = 20) -> str:
     """On one line, where a CI log would take another that began with `::` for a command."""
-    return one_line(", ".join(ids[:most])) + " and more" * bool(ids[most:])
+    return one_line(some_of(ids, most))

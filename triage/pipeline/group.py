@@ -86,10 +86,11 @@ def give_patterns(
         pk: {"pattern": key, "ticket": ticket_of(loaded[pk].ref, seed)} for pk, key in keys.items()
     }
     update_each(connection, decisions, given)
+    query = select(*decisions.c["case_pk", "moment"]).where(among(decisions.c.case_pk, case_pks))
     seen = [
-        Seen(case.time.timestamp(), *known[keys[pk]][1:])
-        for pk, case in loaded.items()
-        if case.time
+        Seen(moment, *known[keys[pk]][1:])
+        for pk, moment in rows_of(connection, query.order_by(decisions.c.case_pk))
+        if moment is not None
     ]
     record_sightings(connection, seen, config.memory.window, rules.use_related)
     return set(keys.values())

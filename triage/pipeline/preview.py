@@ -37,9 +37,12 @@ def preview[T](pipeline: Pipeline, change: Callable[[], T], teaches: bool = True
 def name_moves(pipeline: Pipeline, moved: Moved) -> list[Move]:
     """Attacks come first: those that leave Escalations, then others that are dismissed."""
     with pipeline.database.reading() as connection:
-        found = load_decisions(connection, pks := sorted(moved))
-    moves = (Move(found[pk].id, found[pk].ref, found[pk].title, *moved[pk]) for pk in pks)
+        found = load_decisions(connection, list(moved))
     dismissal = pipeline.config.task.dismissal
+    moves = (
+        Move(case.id, case.ref, case.title, *(side.blinded(dismissal) for side in moved[pk]))
+        for pk, case in sorted(found.items())
+    )
     return sorted(
         moves, key=lambda m: (not m.leaves_escalations, not m.dismisses_attack(dismissal))
     )

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, get_args
 
 from triage.cases.records import Input, Record, Rejection, name_of, read_records
-from triage.domain.errors import InputError
+from triage.domain.errors import InputError, MissingColumn, UnknownVerdict
 from triage.domain.fields import storable
 from triage.domain.outcome import Status
 from triage.domain.rule import Rule, State
@@ -39,6 +39,8 @@ class FeedbackRow:
 class FeedbackFile:
     rows: list[FeedbackRow] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
+    unknown_words: bool = False
+    missing_columns: bool = False
     blank: int = 0
     """Rows with neither a verdict nor a rule."""
     headings: list[str] = field(default_factory=list)
@@ -89,6 +91,8 @@ def read_feedback(
                 _add_row(found, record.place, cell, task, verdicts, doubted)
             except InputError as error:
                 found.rejections.append(Rejection(record.place, str(error)))
+                found.unknown_words |= isinstance(error, UnknownVerdict)
+                found.missing_columns |= isinstance(error, MissingColumn)
     if not found.rows and not found.rejections:
         lacking = (
             f"the column {found.columns.get('verdict')!r} is empty"
@@ -139,7 +143,7 @@ def _check_roles(chosen: Chosen, headings: list[str]) -> None:
     if "rule" not in chosen and (
         lacking := [role for role in ("id", "verdict") if role not in chosen]
     ):
-        raise InputError(f"no {lacking[0]} among its columns ({', '.join(headings[:8])})")
+        raise MissingColumn(f"no {lacking[0]} among its columns ({', '.join(headings[:8])})")
 
 
 def _add_row(

@@ -30,10 +30,13 @@ class Imported:
     waiting: list[str] = field(default_factory=list)
     """The ids of cases that are not here yet. Their labels are applied when they arrive."""
     revised: list[str] = field(default_factory=list)
-    """The ids in old rows whose case has changed since. They stay with the earlier revision."""
+    """The ids in rows that may predate their case's last change, and label an earlier revision."""
     rules: list[Saved] = field(default_factory=list)
     """The stated ones, then the drafts by their benefit."""
     rejections: list[Rejection] = field(default_factory=list)
+    unknown_words: bool = False
+    """Whether a row was rejected for a word that is no verdict."""
+    missing_columns: bool = False
     conflicts: list[Conflict] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
     """Of a dry run: every case whose verdict, status or escalation would move."""
@@ -41,6 +44,14 @@ class Imported:
     columns: dict[str, str] = field(default_factory=dict)
     """The heading that was taken for each role."""
     sample: list[FeedbackRow] = field(default_factory=list)
+
+    @property
+    def rejected_places(self) -> dict[str, list[str]]:
+        """By cause, as one unknown word or heading can reject most rows."""
+        found: dict[str, list[str]] = {}
+        for rejection in self.rejections:
+            found.setdefault(rejection.cause, []).append(rejection.place)
+        return found
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from triage.rules.feedback_rows import FeedbackRow
 from triage.rules.imported import Conflict, Imported
 from triage.store import among, insert
 from triage.store.cases import find_cases, names_a_revision
-from triage.store.labels import imported_before, label_histories, withdrawn_rows
+from triage.store.labels import before_escalation, imported_before, label_histories, withdrawn_rows
 from triage.store.tables import held_labels
 
 
@@ -21,7 +21,11 @@ def store_labels(
 ) -> None:
     origin, found = result.number, _find_as_typed(connection, [row.id for row in rows])
     here = [(row, pk) for row in rows if isinstance(pk := found[row.id], int)]
-    earlier = imported_before(connection, [pk for row, pk in here if not names_a_revision(row.id)])
+    plain = [pk for row, pk in here if not names_a_revision(row.id)]
+    # Nothing shows that a row's analyst saw the change that made an attack of the case.
+    dismissal = pipeline.config.task.dismissal
+    earlier = {(pk, dismissal): old for pk, old in before_escalation(connection, plain).items()}
+    earlier |= imported_before(connection, plain)
     new, names = [], {}
     for row, newest in here:
         # An old row of a growing spreadsheet is about the revision that its analyst saw.
@@ -69,12 +73,12 @@ def apply_held(pipeline: Pipeline) -> None:
     """Label the cases that have arrived since their feedback did."""
     with pipeline.database.reading() as connection:
         names = list(connection.scalars(select(held_labels.c.id)))
-        if not any(isinstance(pk, int) for pk in find_cases(connection, names).values()):
+        if not any(isinstance(pk, int) for pk in _find_as_typed(connection, names).values()):
             return
     pipeline.reconcile()
     with pipeline.changing() as connection:
         held = connection.execute(select(held_labels).order_by(held_labels.c.pk)).all()
-        found = find_cases(connection, [row.id for row in held])
+        found = _find_as_typed(connection, [row.id for row in held])
         due = {
             row.pk: NewLabel(pk, row.verdict, row.analyst, row.reason, row.origin)
             for row in held

@@ -17,6 +17,7 @@ from triage.domain.errors import TriageError
 from triage.insight.overview import costs_by_day, describe_cost
 from triage.pipeline.failures import failures_in
 from triage.service.live import Live
+from triage.service.process import tune_process
 from triage.service.upkeep import triage_new_cases
 from triage.store import last_pk
 from triage.store.tables import decisions, votes
@@ -73,6 +74,7 @@ def main(folder: str, job: str) -> None:
     gc.set_threshold(100_000)
     if job != "run" and sys.platform != "win32":
         os.nice(5)
+    tune_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Libraries print, so the real stdout is set aside for answers.
     answers = os.fdopen(os.dup(1), "wb")

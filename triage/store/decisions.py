@@ -12,13 +12,14 @@ from triage.domain.case import headline, reference
 from triage.domain.decision import Decision
 from triage.domain.outcome import Code
 from triage.domain.source import SEVERITIES
-from triage.store import Row, count_up, insert
+from triage.store import Row, count_up, insert, rows_of
 from triage.store.changes import record_change
 from triage.store.rows import among
 from triage.store.tables import cases, decisions
 
 MOMENT = func.coalesce(decisions.c.moment, decisions.c.added)
 """A case's time, or else when it was added."""
+_NEIGHBOURS = 20
 
 
 def time_of(moment: float | None) -> datetime | None:
@@ -36,10 +37,11 @@ def open_decisions(
         "reason": "No run has looked at this case yet.",
     }
     first = blank | blank_text | {"added": now.timestamp()}
+    moments = _moments(connection, times, now)
     rows = [
         {
             "case_pk": pk,
-            "moment": time and time.timestamp(),
+            "moment": moments[pk],
             "day": (time or now).date().isoformat(),
             "changed": number,
             **first,
@@ -50,6 +52,25 @@ def open_decisions(
     ]
     insert(connection, decisions, rows)
     record_change(connection, "cases", [min(times), max(times)])
+
+
+def _moments(
+    connection: Connection, times: dict[int, datetime | None], now: datetime
+) -> dict[int, float | None]:
+    """A case with no time takes that of its neighbour, or it would have no related alerts."""
+    own = {pk: time.timestamp() for pk, time in times.items() if time}
+    if len(own) == len(times):
+        return {**own}
+    query = select(*cases.c["pk", "time", "added_at"]).where(
+        cases.c.pk.between(min(times) - _NEIGHBOURS, min(times) - 1), cases.c.time.is_not(None)
+    )
+    earlier = {pk: (at + (now - added)).timestamp() for pk, at, added in rows_of(connection, query)}
+    steps = sorted(range(-_NEIGHBOURS, _NEIGHBOURS + 1), key=abs)
+    sides = [side for side in (own, earlier) if side]
+    return {
+        pk: next((side[pk + step] for side in sides for step in steps if pk + step in side), None)
+        for pk in times
+    }
 
 
 _DECISIONS = select(

@@ -88,6 +88,17 @@ def imported_before(
     return {(row.pk, row.verdict): row.other_pk for row in rows_of(connection, query)}
 
 
+def before_escalation(connection: Connection, case_pks: Collection[int]) -> dict[int, int]:
+    """For those of these cases that are in Escalations: their newest revision that is not."""
+    other, theirs = OTHER_REVISIONS.selected_columns.other_pk, decisions.alias()
+    query = (
+        OTHER_REVISIONS.join(decisions, decisions.c.case_pk == cases.c.pk)
+        .join(theirs, theirs.c.case_pk == other)
+        .where(among(cases.c.pk, case_pks), decisions.c.escalated, ~theirs.c.escalated)
+    )
+    return dict(rows_of(connection, query.order_by(other)))
+
+
 def withdrawn_rows(connection: Connection, case_pks: Collection[int]) -> set[tuple[int, str, str]]:
     """Of each imported label that someone has undone by itself: its case, verdict and analyst."""
     query = (

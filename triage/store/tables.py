@@ -133,7 +133,7 @@ decisions = _table(
     _key("case_pk", BIG, ForeignKey("cases.pk")),
     Column("pattern", Text),
     Column("group_key", Text),
-    Column("moment", Float, doc="the case's time, in seconds since 1970"),
+    Column("moment", Float, doc="its time or its neighbour's, in seconds since 1970"),
     _filled("added", Float),
     _filled("day", index=True),
     Column("ticket", Float, doc="in the lottery for spot checks"),
