@@ -7,12 +7,21 @@ from contextlib import suppress
 import pytest
 from hypothesis import settings
 from sqlalchemy import create_engine, make_url
+from threadpoolctl import threadpool_limits
 
 from support import Server, eventually, listens
 from triage import Workspace
+from triage.service.process import tune_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    tune_process()
+    # On inputs this small, further threads only spin.
+    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    threadpool_limits(1)
 
 
 @pytest.fixture(autouse=True)

@@ -31,7 +31,7 @@ def ask(address, program):
 
 
 def serve(listener):
-    sys.modules["triton"] = None
+    import_module("triage.service.process").tune_process()
     for name in PRELOADED.split():
         import_module(name)
     # Its thread would not survive a fork.
@@ -76,7 +76,7 @@ def _become(streams, program, arguments, folder, variables):
     sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
     os.chdir(folder)
     os.environ.clear()
-    os.environ.update(variables, OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    os.environ.update(variables)
     sys.argv = [program, *arguments]
     status = 0
     try:

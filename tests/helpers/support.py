@@ -2,7 +2,6 @@
 
 import atexit
 import json
-import os
 import re
 import shutil
 import socket
@@ -140,7 +139,6 @@ def quick_programs():
             [sys.executable, "-P", helpers / "forking.py", str(listener.fileno())],
             pass_fds=[listener.fileno()],
             # A pool of threads does not survive a fork.
-            env=os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"},
         )
     atexit.register(shutil.rmtree, folder)
     atexit.register(server.kill)
