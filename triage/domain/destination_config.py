@@ -11,6 +11,7 @@ from triage.domain.source import SEVERITIES, Severity
 
 Event = Literal["escalation", "queue", "member", "drift", "trust"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]
+HOLD_SECONDS = 5.0
 
 
 class Destination(Section):
@@ -51,8 +52,7 @@ class WebhookConfig(Destination):
     url: Address
     secret_env: Variable = "TRIAGE_WEBHOOK_SECRET"
     statuses: tuple[Status, ...] = Field(default=get_args(Status), min_length=1)
-    hold_seconds: float = Field(default=5, ge=0, le=3600)
-    pending_seconds: float = Field(default=300, ge=0, le=86_400)
+    hold_seconds: float = Field(default=HOLD_SECONDS, ge=0, le=3600)
 
     def wants(self, decision: Decision) -> bool:
         return decision.status in self.statuses and super().wants(decision)
@@ -74,7 +74,6 @@ class WriteBackConfig(Destination):
     token_env: Variable | None = None
     oauth: OAuthConfig | None = None
     close: bool = False
-    hold_seconds: float = Field(default=5, ge=0, le=3600)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -14,7 +14,7 @@ from triage.service.delivery.outbox import RETRACTION_HOLDS, Entry, Outbox, Told
 from triage.service.delivery.wording import masked
 from triage.store.tables import decisions, deliveries
 
-_BATCH = 500
+_BATCH, _PENDING_SECONDS = 500, 300
 
 
 class Webhook:
@@ -39,7 +39,7 @@ class Webhook:
             return replace(entry, due=None) if entry.due else None
         seconds = self._config.hold_seconds
         if entry.decision.status == "pending":
-            longest = self._config.pending_seconds
+            longest = _PENDING_SECONDS
             seconds = longest if entry.sent is None else min(longest, RETRACTION_HOLDS * seconds)
         return replace(entry, due=held(entry, seconds))
 

@@ -12,7 +12,7 @@ from memory.digest import digest
 from triage.cases.sources import holds
 from triage.domain.config import Config
 from triage.domain.decision import Decision
-from triage.domain.destination_config import WriteBackConfig
+from triage.domain.destination_config import HOLD_SECONDS, WriteBackConfig
 from triage.service.delivery.finding import Finder, Target
 from triage.service.delivery.http import DeliveryFailed, Http
 from triage.service.delivery.outbox import RETRACTION_HOLDS, Entry, Outbox, Told, held
@@ -59,14 +59,14 @@ class WriteBack:
         return False
 
     def _plan(self, entry: Entry) -> Entry | None:
-        decision, seconds = entry.decision, self._own.hold_seconds
+        decision = entry.decision
         if entry.sent is None and not entry.due:
             if not self._own.wants(decision) or not self._finder.lookups(decision):
                 return None
             if self._outcome(Governing(decision, entry.escalated))["says"] == "open":
                 return None
-        waits = decision.status == "pending"
-        return replace(entry, due=held(entry, RETRACTION_HOLDS * seconds if waits else seconds))
+        holds = RETRACTION_HOLDS if decision.status == "pending" else 1
+        return replace(entry, due=held(entry, holds * HOLD_SECONDS))
 
     def _postpone(self, entry: Entry, problem: str) -> None:
         wait = min(_FIRST_RETRY * 2 ** min(entry.tries, 20), _LAST_RETRY)
