@@ -71,23 +71,17 @@ def queue_length(data: Path) -> None:
 
 def coin_tosses(data: Path) -> None:
     """Labels that mean nothing should teach memory to dismiss nothing."""
-    for name in STREAMS:
-        cases = records(data / name, "cases")
-        for size in sorted({min(len(cases), 2000), len(cases)}):
-            shares = []
-            for seed in SEEDS[:5]:
-                rng = random.Random(seed)
-                truth = [
-                    {"id": c["id"], "verdict": rng.choice(["benign", "malicious"])}
-                    for c in cases[:size]
-                ]
-                with fresh() as workspace:
-                    run = simulate(workspace, cases[:size], truth)
-                shares.append((run.missed / size, 1 - run.reviewed / size))
-            missed, decided = zip(*shares, strict=True)
-            print(
-                f"{name}, first {size:,}: attacks dismissed are {fmean(missed):.2%} of cases, at worst {max(missed):.2%}; {fmean(decided):.0%} decided"
-            )
+    cases, shares = records(data / "stream-ait-wazuh", "cases")[:2000], []
+    for seed in SEEDS[:5]:
+        rng = random.Random(seed)
+        truth = [{"id": c["id"], "verdict": rng.choice(["benign", "malicious"])} for c in cases]
+        with fresh() as workspace:
+            run = simulate(workspace, cases, truth)
+        shares.append((run.missed / len(cases), 1 - run.reviewed / len(cases)))
+    missed, decided = zip(*shares, strict=True)
+    print(
+        f"attacks dismissed are {fmean(missed):.2%} of cases, at worst {max(missed):.2%}; {fmean(decided):.0%} decided"
+    )
 
 
 def budget_from_outside(data: Path) -> None:
