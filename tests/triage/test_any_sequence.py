@@ -9,6 +9,7 @@ import pytest
 
 from support import alert, rebuild, standings, votes
 from triage import Workspace
+from triage.domain.decision import Standing
 
 CONFIG = """[memory]
 novelty_rate = 0.1
@@ -170,7 +171,7 @@ def play(workspace, seed, length):
         workspace.learn()
         after = standings(workspace)
         moved = {
-            ref: now[:4]
+            ref: Standing(*now[:4]).blinded("benign")
             for ref, now in after.items()
             if before.get(ref, (None, "pending", None, False))[:4] != now[:4]
         }
