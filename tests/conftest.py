@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     tune_process()
-    # On inputs this small, further threads only spin.
+    # On inputs this small, further threads only spin. Nor would their pool survive a fork.
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     threadpool_limits(1)
 

@@ -138,7 +138,6 @@ def quick_programs():
         server = subprocess.Popen(
             [sys.executable, "-P", helpers / "forking.py", str(listener.fileno())],
             pass_fds=[listener.fileno()],
-            # A pool of threads does not survive a fork.
         )
     atexit.register(shutil.rmtree, folder)
     atexit.register(server.kill)

@@ -1,6 +1,5 @@
 """The far end of `Background`: python -m triage.service.jobs FOLDER JOB."""
 
-import gc
 import os
 import queue
 import signal
@@ -71,7 +70,6 @@ JOBS: dict[str, Callable[..., Any]] = {
 
 
 def main(folder: str, job: str) -> None:
-    gc.set_threshold(100_000)
     if job != "run" and sys.platform != "win32":
         os.nice(5)
     tune_process()

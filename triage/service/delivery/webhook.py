@@ -39,8 +39,8 @@ class Webhook:
             return replace(entry, due=None) if entry.due else None
         seconds = self._config.hold_seconds
         if entry.decision.status == "pending":
-            longest = _PENDING_SECONDS
-            seconds = longest if entry.sent is None else min(longest, RETRACTION_HOLDS * seconds)
+            retraction = min(_PENDING_SECONDS, RETRACTION_HOLDS * seconds)
+            seconds = _PENDING_SECONDS if entry.sent is None else retraction
         return replace(entry, due=held(entry, seconds))
 
     def _is_news(self, entry: Entry) -> bool:
