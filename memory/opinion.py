@@ -24,6 +24,8 @@ OBJECTIONS = ((0.03, 0.05), (0.15, 0.25))
 # An opinion may decide once this many split cases are labelled, and only if its own expected error
 # is within the limit, or for an attack within this factor of it.
 MIN_TESTED, WORST_CASE_FACTOR = 16, 3
+# Fewer labels than this say too little about a verdict.
+_FEW = 4
 MAX_SHARE_OVERLOOKED = 0.5
 _CHUNK = 2048
 _SLOPES = np.geomspace(1, 30, 24)
@@ -111,7 +113,8 @@ class Model:
         like_attacks = (margin > limits[0]) & (lead(self.scores - base_rate)[0] > 0)
         # An attack may copy harmless cases, so the committee must first have raised a false alarm.
         overruled = np.any((self._labels == 0) & share.any(axis=1) & (share[:, 0] < 0.5))
-        like_false_alarms = (margin > limits[1]) & overruled
+        # Until it has seen what attacks look like, everything is nearest to a harmless case.
+        like_false_alarms = (margin > limits[1]) & overruled & (np.sum(self._labels > 0) >= _FEW)
         return np.asarray(np.where(verdict == 0, like_false_alarms, like_attacks))
 
     def _spread(self, rows: Rows) -> Floats:
@@ -138,7 +141,7 @@ class Model:
         reliable = np.zeros(len(margin), dtype=np.bool_)
         for candidate in range(self.scores.shape[1] if tested.sum() >= MIN_TESTED else 0):
             mine, others = said == candidate, self._labels != candidate
-            if np.sum(tested & mine) < MIN_TESTED / 4:
+            if np.sum(tested & mine) < _FEW:
                 continue
             # Where one verdict is rare, always giving the other would look accurate.
             if np.sum(mine & others) >= MAX_SHARE_OVERLOOKED * others.sum():

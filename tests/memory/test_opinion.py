@@ -116,10 +116,12 @@ def test_objections_that_analysts_keep_turning_down_stop_but_stronger_ones_go_on
     assert limit(100, [False] * 5) == limit(100, [True, False]) == 0.1
 
 
-def test_it_doubts_a_unanimous_attack_only_once_the_committee_has_raised_a_false_alarm():
-    def objects(voted):
+def test_it_doubts_a_unanimous_attack_only_after_a_false_alarm_and_a_few_real_attacks():
+    def objects(voted, attacks):
         known = [item(f"nightly backup job{n}", 0, a=voted, b=voted) for n in range(6)]
+        known += [item(f"mimikatz dump{n}", 1, a=MALICIOUS, b=MALICIOUS) for n in range(attacks)]
         asked = item("nightly backup job", a=MALICIOUS, b=MALICIOUS)
         return Model([*known, asked], 2).opinions(0.05, 0.01)[-1] is not None
 
-    assert (objects(BENIGN), objects(MALICIOUS)) == (False, True)
+    assert (objects(BENIGN, 4), objects(MALICIOUS, 4)) == (False, True)
+    assert not objects(MALICIOUS, 0) and not objects(MALICIOUS, 3)
