@@ -107,7 +107,6 @@ def quoted(text: str) -> str | None:
 
 @lru_cache(maxsize=1 << 13)
 def _tree(text: str) -> Any:
-
     if len(text) > MAX_CHARS:
         raise ConditionError(f"it is over {MAX_CHARS} characters")
     try:
@@ -152,7 +151,6 @@ def _needles(node: Any) -> set[str]:
 
 @cache
 def _parser() -> Any:
-
     return Lark(_GRAMMAR, start="any_of", parser="lalr")
 
 

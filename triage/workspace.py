@@ -101,7 +101,6 @@ class Workspace:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-
         return Pipeline(
             self.database,
             self._settings,
@@ -113,22 +112,18 @@ class Workspace:
 
     @property
     def rules(self) -> Rules:
-
         return Rules(self.pipeline)
 
     @property
     def feedback(self) -> Feedback:
-
         return Feedback(self.pipeline)
 
     @property
     def lists(self) -> Lists:
-
         return Lists(self.pipeline)
 
     @property
     def review(self) -> Review:
-
         return Review(self.pipeline)
 
     @property
@@ -144,7 +139,6 @@ class Workspace:
         return reading_current(self.database, lambda: self.pipeline.finish_backlog())
 
     def _read(self, cases: Input) -> list[Case]:
-
         return [item.case for item in Reader(self.config).read_all(cases, same_ids=True)]
 
     def add(
@@ -169,7 +163,6 @@ class Workspace:
         return added
 
     def store(self, cases: Iterable[Item], history: History | None = None) -> Added:
-
         self.pipeline.adopt_config()
         added = add_cases(
             self.database, self.config, cases, history or History(), self.pipeline.progress
@@ -268,7 +261,6 @@ class Workspace:
         raise InputError(f"{id} waits in no queue.")
 
     def show(self, id: str) -> Explanation:
-
         return explain(self.pipeline, id, self._background is None)
 
     def prompt(self, id: str) -> CasePrompts:
@@ -321,7 +313,6 @@ class Workspace:
                 logging.getLogger(__name__).warning("%s", problem)
 
     def overview(self) -> Overview:
-
         with self._reading() as connection:
             return take_overview(connection, self.config)
 
@@ -342,7 +333,6 @@ class Workspace:
         return examine_drift(self.pipeline, days)
 
     def zones(self, count: int | None = None) -> list[Zone]:
-
         return map_zones(self.pipeline, count)
 
     def evaluate(self, cases: Input | None = None, **options: Any) -> Evaluation:
@@ -350,15 +340,12 @@ class Workspace:
         return evaluate(self.pipeline, cases, Options(**options))
 
     def estimate_evaluation(self, cases: Input | None = None, **options: Any) -> Work:
-
         return estimate(self.pipeline, cases, Options(**options))
 
     def evaluations(self) -> list[Stored]:
-
         return archive.list_stored(self.database)
 
     def compare_evaluations(self, before: str | int, after: str | int) -> dict[str, Any]:
-
         return compare(*(archive.load_outcomes(self.database, str(e)) for e in (before, after)))
 
     def audit(

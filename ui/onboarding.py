@@ -37,7 +37,6 @@ def onboarding() -> None:
 
 
 def _onboard(files: list[Upload], truth: Upload | None, sample: bool, approved: bool) -> Onboarded:
-
     bar = st.progress(0, "Replaying. Keep this tab open.")
 
     def progress(step: str, done: int, total: int | None) -> None:

@@ -191,6 +191,12 @@ def test_no_record_vanishes_as_a_header(tmp_path, header):
         list(READER.read(tmp_path / "a.csv"))
 
 
+def test_a_first_row_without_digits_is_known_by_a_value_that_the_next_repeats(tmp_path):
+    with pytest.raises(InputError, match="no header, as 'ann'"):
+        read(tmp_path, "Login,ann,web\nScan,ann,db\n")
+    assert len(read(tmp_path, "title,alert\nLogin,alert\n")) == 1
+
+
 def test_a_first_column_with_no_heading_is_dropped_only_if_it_numbers_rows(tmp_path):
     first, second = read(tmp_path, ",title,user\n0,Login,ann\nevil.example,Login,ann\n")
     assert first.content == {"user": "ann"}

@@ -1,7 +1,7 @@
 """What every reader yields, and the limits that all of them keep."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MAX_RECORD_CHARS = 8 << 20
 MAX_DOCUMENT_CHARS = 512 << 20
@@ -30,6 +30,8 @@ class Record(NamedTuple):
 class Rejection:
     place: str
     cause: str
+    kind: Literal["unknown word", "missing column"] | None = None
+    """For the faults that each interface has its own way to mend."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}"

@@ -180,9 +180,11 @@ def _rows_above_header(rows: list[list[str]]) -> int:
 
 
 def _check_header(place: str, header: list[str], below: list[str]) -> None:
-    # A record that was taken for the header would vanish. Its id, time or address gives it away.
+    # A record that was taken for the header would vanish. A value like the next gives it away.
+    usual = not _USUAL_HEADINGS.isdisjoint(map(str.lower, header))
     for heading, cell in zip(header, below, strict=False) if header[1:] else ():
-        if _DIGITS.search(heading) and _DIGITS.sub("0", heading) == _DIGITS.sub("0", cell):
+        telling = _DIGITS.search(heading) or (heading and not usual)
+        if telling and _DIGITS.sub("0", heading) == _DIGITS.sub("0", cell):
             raise InputError(
                 f"{place}: this row is no header, as {heading[:40]!r} is like the value below it. "
                 "Put a heading over every column."

@@ -183,7 +183,6 @@ def evaluate(
 
 
 def _queue(workspace: Workspace, result: Evaluation, file: Path | None) -> None:
-
     check_queueable(result, workspace.config.task)
     # Under a source of their own, as a log's ids may be other cases' too.
     if file is None:
@@ -194,7 +193,6 @@ def _queue(workspace: Workspace, result: Evaluation, file: Path | None) -> None:
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-
     size = f"{counted(summary['cases'], 'case')}, {summary['votes']:,} votes"
     show(f"Evaluation {summary['number']}: {size}.")
     print_tables(tables(summary))

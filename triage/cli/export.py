@@ -56,7 +56,6 @@ def export(
 
 
 def _write_regression_set(context: typer.Context, every_label: bool) -> None:
-
     with opened(context, existing=True) as workspace:
         workspace.pipeline.finish_backlog()
         cases = list(regression_set(workspace.database, every_label))

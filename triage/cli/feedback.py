@@ -93,9 +93,10 @@ def _say_rejections(done: Imported) -> None:
         say_problems([f"{place}: {cause}" for place in places[:_SAME_CAUSE_SHOWN]])
         if more := len(places[_SAME_CAUSE_SHOWN:]):
             say_problems([f"And {counted(more, 'more row')}, which --json lists: {cause}"])
-    if done.unknown_words:
+    kinds = {rejection.kind for rejection in done.rejections}
+    if "unknown word" in kinds:
         say("For this import alone, --map WORD=VERDICT says what a word means.")
-    if done.missing_columns:
+    if "missing column" in kinds:
         say("--column verdict=HEADING or --column id=HEADING names a column.")
 
 

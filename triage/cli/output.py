@@ -37,7 +37,6 @@ _RAW_CONTROL = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\
 
 @cache
 def _console(stderr: bool) -> Console:
-
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
@@ -58,7 +57,6 @@ def confirmed(unattended: bool) -> bool:
 
 
 def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
-
     table = Table(box=None, pad_edge=False, show_header=headings is not None)
     rows = list(rows)
     for heading in headings or [""] * len(rows[0] if rows else ()):
@@ -69,7 +67,6 @@ def show_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]])
 
 
 def json_bytes(value: Any) -> bytes:
-
     return orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
@@ -92,7 +89,6 @@ def some(ids: Sequence[object]) -> str:
 
 
 def show_moves(moves: Sequence[Move]) -> None:
-
     if moves:
         rows = ((line, len(ids), some(ids)) for line, ids in grouped(moves).items())
         show_table(["Move", "Cases", "Ids"], rows)

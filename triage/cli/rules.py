@@ -72,7 +72,6 @@ def add(
 
 
 def _changes(expires: str | None, **given: Any) -> dict[str, Any]:
-
     changes = {name: value for name, value in given.items() if value is not None}
     return changes | ({} if expires is None else {"expires": read_expiry(expires)})
 

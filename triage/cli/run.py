@@ -81,7 +81,6 @@ def run(
 
 
 def warn_of_embedded(workspace: Workspace, embedded: bool, votes: Path | None) -> None:
-
     if votes is None and (
         embedded or any(member.embedded for member in workspace.config.committee)
     ):

@@ -25,10 +25,10 @@ def zones(
     if not found:
         return say("There are no cases yet. Add some with `triage run FILE`.")
     rows = (
-        (n, zone.size, percent(zone.split_rate), percent(zone.error_rate), zone.name)
-        for n, zone in enumerate(found, 1)
+        (n, z.size, percent(z.split_rate), sum(z.labels.values()), percent(z.error_rate), z.name)
+        for n, z in enumerate(found, 1)
     )
-    show_table(["Zone", "Cases", "Split", "Errors", "What sets it apart"], rows)
+    show_table(["Zone", "Cases", "Split", "Labels", "Errors", "What sets it apart"], rows)
     for n, zone in enumerate(found, 1):
         if zone.suggestion or zone.finding:
             mix = ", ".join(f"{count} {verdict}" for verdict, count in zone.labels.items())

@@ -17,7 +17,6 @@ def scanner() -> Scanner:
 
 @cache
 def _load() -> Scanner:
-
     return Scanner(base64=False)
 
 

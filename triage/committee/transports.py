@@ -58,7 +58,6 @@ def _address_variable(provider: str) -> str | None:
 
 class _OpenAI:
     def __init__(self, config: MemberConfig) -> None:
-
         self._model = (config.model or "").removeprefix("openai/")
         base = config.base_url or _address_variable("openai") or _OPENAI_URL
         self._url, self.destination = f"{base.rstrip('/')}/chat/completions", route(base)

@@ -41,12 +41,10 @@ class Case:
 
     @property
     def pattern(self) -> Pattern:
-
         return pattern_of(self.title, flatten(self.content, numbered=True), self.set_aside)
 
     @property
     def gist(self) -> str:
-
         return storable(gist(self.title, flatten(self.content, numbered=True)))
 
 

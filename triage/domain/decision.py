@@ -49,14 +49,17 @@ class Standing(NamedTuple):
         return self.status in ("pending", "review")
 
     def blinded(self, dismissal: str) -> Standing:
-        """An attack cannot wait for its spot check, so only a dismissal is kept secret."""
-        secret = self.lane == "spot-check" and self.verdict == dismissal
-        return self._replace(verdict=None) if secret else self
+        return self._replace(verdict=None) if can_wait_for_check(self, dismissal) else self
 
     def __str__(self) -> str:
         if self.lane == "spot-check":
             return "spot check"
         return ", ".join(filter(None, [self.verdict, self.status, "escalated" * self.escalated]))
+
+
+def can_wait_for_check(case: Decision | Standing, dismissal: str) -> bool:
+    """An attack cannot wait for its spot check, so only a dismissal is always kept secret."""
+    return case.lane == "spot-check" and case.verdict == dismissal
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,5 @@ class UnknownVerdict(InputError):
     """A word stands for none of the task's verdicts."""
 
 
-class MissingColumn(InputError):
-    """No heading names a role that a row needs."""
-
-
 class AccessDenied(InputError):
     """Whoever asks is not signed in, or lacks the role."""

@@ -111,7 +111,6 @@ class Retrieval:
         return self._up_to_date(wait).nearest(pattern, vector, exclude)
 
     def _up_to_date(self, embed: bool = True) -> Episodes:
-
         while True:
             with self._cache.lock:
                 with self._database.reading() as connection:

@@ -144,7 +144,6 @@ class Rules:
         return book_of(self._current(), self._pipeline.config).all_fit
 
     def export(self) -> str:
-
         return to_yaml(self._current())
 
     def import_file(

@@ -61,7 +61,6 @@ class Feedback:
             given, pipeline.config.task, columns, spellings, self._our_reasons, self._detections
         )
         result = Imported(blank=file.blank, rejections=file.rejections, headings=file.headings)
-        result.unknown_words, result.missing_columns = file.unknown_words, file.missing_columns
         result.columns, result.sample = file.columns, file.rows[:_SAMPLE_ROWS]
         rows = [
             replace(r, analyst=r.analyst or analyst) for r in self._unambiguous(file.rows, result)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, get_args
 
 from triage.cases.records import Input, Record, Rejection, name_of, read_records
-from triage.domain.errors import InputError, MissingColumn, UnknownVerdict
+from triage.domain.errors import InputError, UnknownVerdict
 from triage.domain.fields import storable
 from triage.domain.outcome import Status
 from triage.domain.rule import Rule, State
@@ -39,8 +39,6 @@ class FeedbackRow:
 class FeedbackFile:
     rows: list[FeedbackRow] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
-    unknown_words: bool = False
-    missing_columns: bool = False
     blank: int = 0
     """Rows with neither a verdict nor a rule."""
     headings: list[str] = field(default_factory=list)
@@ -86,13 +84,16 @@ def read_feedback(
         doubted = unsure and not _reads_as_policy(cells, task)
         for record, filled in zip(records, cells, strict=True):
             cell = dict.fromkeys(ROLES, "") | {role: filled[role] for role in chosen}
+            if lacking := _lacking(chosen):
+                cause = f"no {lacking[0]} among its columns ({', '.join(headings[:8])})"
+                found.rejections.append(Rejection(record.place, cause, "missing column"))
+                continue
             try:
-                _check_roles(chosen, headings)
                 _add_row(found, record.place, cell, task, verdicts, doubted)
+            except UnknownVerdict as error:
+                found.rejections.append(Rejection(record.place, str(error), "unknown word"))
             except InputError as error:
                 found.rejections.append(Rejection(record.place, str(error)))
-                found.unknown_words |= isinstance(error, UnknownVerdict)
-                found.missing_columns |= isinstance(error, MissingColumn)
     if not found.rows and not found.rejections:
         lacking = (
             f"the column {found.columns.get('verdict')!r} is empty"
@@ -139,11 +140,8 @@ def _reads_as_policy(cells: list[dict[str, str]], task: Task) -> bool:
     return 2 * len(list(sentences)) > len(texts)
 
 
-def _check_roles(chosen: Chosen, headings: list[str]) -> None:
-    if "rule" not in chosen and (
-        lacking := [role for role in ("id", "verdict") if role not in chosen]
-    ):
-        raise MissingColumn(f"no {lacking[0]} among its columns ({', '.join(headings[:8])})")
+def _lacking(chosen: Chosen) -> list[str]:
+    return [] if "rule" in chosen else [role for role in ("id", "verdict") if role not in chosen]
 
 
 def _add_row(

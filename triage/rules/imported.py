@@ -34,9 +34,6 @@ class Imported:
     rules: list[Saved] = field(default_factory=list)
     """The stated ones, then the drafts by their benefit."""
     rejections: list[Rejection] = field(default_factory=list)
-    unknown_words: bool = False
-    """Whether a row was rejected for a word that is no verdict."""
-    missing_columns: bool = False
     conflicts: list[Conflict] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
     """Of a dry run: every case whose verdict, status or escalation would move."""

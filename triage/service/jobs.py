@@ -52,7 +52,6 @@ def _run(workspace: Workspace, embedded: bool) -> dict[str, Any]:
 
 
 def _survey(workspace: Workspace) -> dict[str, Any]:
-
     drift = workspace.drift()
     # After drift, which may itself move decisions.
     version, at = workspace.review.version(), time.time()

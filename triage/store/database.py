@@ -200,7 +200,6 @@ class Database:
             self.migrate()
 
     def migrate(self) -> None:
-
         settings = config.Config()
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         # Batch mode rebuilds a SQLite table, which foreign keys would obstruct.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from triage.domain.decision import Decision, blinded
+from triage.domain.decision import Decision, blinded, can_wait_for_check
 from triage.domain.fields import storable
 from triage.store.database import Database
 from triage.store.rows import among, rows_of, upsert
@@ -21,9 +21,9 @@ def note_shown(database: Database, shown: Iterable[Decision], person: str = ANYO
 
 
 def hand_out(database: Database, found: Iterable[Decision], dismissal: str) -> Iterator[Decision]:
-    """To a program, which may show anyone what it gets. A dismissal can wait for its check."""
+    """To a program, which may show anyone what it gets."""
     for decision in found:
-        shown = blinded(decision) if decision.verdict == dismissal else decision
+        shown = blinded(decision) if can_wait_for_check(decision, dismissal) else decision
         note_shown(database, [shown])
         yield shown
 
