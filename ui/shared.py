@@ -26,7 +26,7 @@ from triage.service.live import Live
 from triage.service.rights import require, scope_for
 from triage.service.sessions import Sessions
 
-_PAGE = 15
+_PAGE, _DRAWING_SECONDS = 15, 0.4
 NAME_COOKIE = "grayzone_analyst"
 IDENTITY = "identity"
 """In `st.user`: the address that a proxy gave, or the key of an OIDC session."""
@@ -47,7 +47,8 @@ class Console:
 
     def __init__(self, folder: str) -> None:
         home = workspace_folder(folder)
-        self.learner, self.surveyor = Background(home, "learn"), Background(home, "survey")
+        self.learner = Background(home, "learn", delay=_DRAWING_SECONDS)
+        self.surveyor = Background(home, "survey")
         self.runner, self.sessions = _Runner(home, "run"), Sessions()
         self.live = Live(folder, background=self.learner.request)
         # How people sign in is fixed at the start, so that no edit can open the door.

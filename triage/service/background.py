@@ -15,7 +15,8 @@ import orjson
 class Background:
     """Requests made while the job runs share one more run. `triage.service.jobs` has the jobs."""
 
-    def __init__(self, folder: Path, job: str) -> None:
+    def __init__(self, folder: Path, job: str, delay: float = 0) -> None:
+        """With a `delay`, the server can answer whoever asked before the job takes the CPU."""
         self.busy = False
         self.progress: tuple[str, int, int | None] | None = None
         self.started_at = self.progressed_at = 0.0
@@ -26,7 +27,7 @@ class Background:
         self._command = [sys.executable, "-P", "-m", "triage.service.jobs", str(folder), job]
         self._process: subprocess.Popen[bytes] | None = None
         self._wanted: dict[str, Any] | None = None
-        self._lock = threading.Lock()
+        self._lock, self._delay = threading.Lock(), delay
 
     def request(self, **options: Any) -> None:
         with self._lock:
@@ -38,6 +39,7 @@ class Background:
 
     def _work(self) -> None:
         while True:
+            time.sleep(self._delay if self._wanted is not None else 0)
             with self._lock:
                 options, self._wanted, self.progress = self._wanted, None, None
                 if options is None:
