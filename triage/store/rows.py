@@ -14,6 +14,8 @@ from sqlalchemy.sql.functions import FunctionElement
 
 type Row = sqlalchemy.Row[*tuple[Any, ...]]
 Values = Mapping[str, Any]
+# SQLAlchemy works out a cache key for each instance of a type.
+_ARRAY = JSON()
 
 
 def chunks[T](items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
@@ -27,7 +29,7 @@ def among(
 ) -> ColumnElement[bool]:
     """`IN` for any number of values, or of tuples. They are sent as one JSON array."""
     parts = columns if isinstance(columns, tuple) else (columns,)
-    items = _Items(literal(list(values), JSON()), *parts)
+    items = _Items(literal(list(values), _ARRAY), *parts)
     return (tuple_(*parts) if parts[1:] else parts[0]).bool_op("IN")(items)
 
 

@@ -108,6 +108,7 @@ recalls = _table(
     _filled("withholds", Flag, doc="a field that is kept from prompts may hold evidence"),
     Column("secure", Text, doc="what further agreeing labels must match to change nothing"),
     Column("recalled", Text, doc="JSON: what the labels say about the pattern, if anything"),
+    _partial("ix_recalls_secure", "kind", "secure IS NOT NULL"),
 )
 
 opinions = _table(
@@ -192,5 +193,5 @@ IS_PRECEDENT = decisions.c.label_pk.is_not(None) & decisions.c.precedent.is_not(
 
 def add_postgresql_options() -> None:
     """Not at import, as naming that dialect loads it, which would slow every command."""
-    for index in decisions.indexes:
+    for index in decisions.indexes | recalls.indexes:
         index.dialect_options["postgresql"]["where"] = index.info.get("where")
