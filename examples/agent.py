@@ -10,7 +10,6 @@ one looks for a few alarming words.
 
 import json
 import sys
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 ALARMING = ("-enc ", "/dev/tcp/", "delete shadows", "minidump", "successful login", "union select")
@@ -30,19 +29,25 @@ def judge(question: dict[str, Any]) -> dict[str, str]:
     return {"rationale": "Nothing alarming stands out.", "verdict": verdicts[0]}
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        reply = json.dumps(judge(question)).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(reply)))
-        self.end_headers()
-        self.wfile.write(reply)
+def serve(port: int) -> None:
+    # Imported here, as a command starts anew for each vote.
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            reply = json.dumps(judge(question)).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(reply)))
+            self.end_headers()
+            self.wfile.write(reply)
+
+    ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+        serve(int(sys.argv[1]))
     else:
         print(json.dumps(judge(json.load(sys.stdin.buffer))))

@@ -58,16 +58,20 @@ def open_workspace(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def any_database(request, monkeypatch):
-    if request.param == "postgresql":
-        if not (url := os.environ.get("TEST_POSTGRES_URL")):
-            pytest.skip("TEST_POSTGRES_URL is not set")
-        name, engine = f"test_{uuid.uuid4().hex}", create_engine(url, isolation_level="AUTOCOMMIT")
-        with engine.connect() as connection:
-            connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        engine.dispose()
-        monkeypatch.setenv(
-            "TRIAGE_DATABASE_URL", make_url(url).set(database=name).render_as_string(False)
-        )
+    if request.param == "sqlite":
+        yield
+        return
+    if not (url := os.environ.get("TEST_POSTGRES_URL")):
+        pytest.skip("TEST_POSTGRES_URL is not set")
+    name, engine = f"test_{uuid.uuid4().hex}", create_engine(url, isolation_level="AUTOCOMMIT")
+    monkeypatch.setenv(
+        "TRIAGE_DATABASE_URL", make_url(url).set(database=name).render_as_string(False)
+    )
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    engine.dispose()
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_examples_work(page, tmp_path):
                 name, *arguments = shlex.split(line, comments=True)
                 typer.main.get_command(app).commands[name].make_context(name, arguments)
         else:
-            command = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language]
+            command = {"sh": ["bash", "-ec"], "python": [quick_programs() / "snippet"]}[language]
             done = subprocess.run(
                 [*command, code],
                 cwd=tmp_path,

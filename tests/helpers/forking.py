@@ -14,26 +14,31 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 
-PRELOADED = (
-    "triage.cli triage.workspace triage.service.api triage.simulation.onboarding memory.episodic "
-    "memory.novelty memory.zones sklearn.linear_model openai psycopg ui.app"
-)
+PRELOADED = "sklearn.linear_model openai psycopg pandas altair"
+NOT_PRELOADED = ("__main__", ".jobs", ".env")
 _MAX_REQUEST = 1 << 20
 
 
-def ask(address, program):
+def ask(address, program, python):
     """Stands in for `program` until the fork that runs it ends."""
+    if program == "python" and sys.argv[1:3] != ["-P", "-m"]:
+        os.execv(python, [python, *sys.argv[1:]])
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         server.connect(address)
-        request = [program, sys.argv[1:], os.getcwd(), dict(os.environ)]  # noqa: PTH109
+        request = [sys.argv, os.getcwd(), dict(os.environ)]  # noqa: PTH109
         socket.send_fds(server, [json.dumps(request).encode()], [0, 1, 2])
         return int(server.recv(16))
 
 
 def serve(listener):
+    pkgutil = import_module("pkgutil")
     import_module("triage.service.process").tune_process()
     for name in PRELOADED.split():
         import_module(name)
+    for package in map(import_module, ["memory", "triage", "ui"]):
+        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not found.name.endswith(NOT_PRELOADED):
+                import_module(found.name)
     # Its thread would not survive a fork.
     import_module("tqdm").tqdm.monitor_interval = 0
     config = import_module("triage.domain.config").MemoryConfig()
@@ -68,7 +73,7 @@ def _answer(client):
     os._exit(0)
 
 
-def _become(streams, program, arguments, folder, variables):
+def _become(streams, command, folder, variables):
     os.setsid()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
@@ -77,13 +82,18 @@ def _become(streams, program, arguments, folder, variables):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
-    sys.argv = [program, *arguments]
+    programs, program = os.path.split(command[0])
+    # The console and the API start their background jobs with it.
+    sys.executable, sys.argv = f"{programs}/python", command
     status = 0
     try:
         if program == "triage":
             import_module("triage.cli").main()
+        elif program == "snippet":
+            exec(command[1], {"__name__": "__main__"})
         else:
-            runpy.run_module(program, run_name="__main__")
+            sys.argv = command[3:]
+            runpy.run_module(command[3], run_name="__main__")
     except SystemExit as stop:
         status = stop.code or 0
     # Taking the libraries apart again would cost more than the command did.

@@ -130,7 +130,7 @@ def write_lines(path, records):
 
 @cache
 def quick_programs():
-    """A folder with stand-ins for `triage` and for `python -m ui`, which `forking` runs."""
+    """A folder with stand-ins for `triage`, `python -P -m` and (`snippet`) `python -c`."""
     folder, helpers = Path(tempfile.mkdtemp()), Path(__file__).parent
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(address := str(folder / "socket"))
@@ -141,17 +141,21 @@ def quick_programs():
         )
     atexit.register(shutil.rmtree, folder)
     atexit.register(server.kill)
-    for program in ("triage", "ui"):
+    for program in ("triage", "python", "snippet"):
         (folder / program).write_text(
             f"#!{sys.executable} -IS\nimport sys\nsys.path.append({str(helpers)!r})\n"
-            f"import forking\nsys.exit(forking.ask({address!r}, {program!r}))\n"
+            f"import forking\nsys.exit(forking.ask({address!r}, {program!r}, {sys.executable!r}))\n"
         )
         (folder / program).chmod(0o700)
     return folder
 
 
+def quick_triage():
+    return quick_programs() / "triage"
+
+
 def triage(folder, *arguments, program=None, **options):
-    command = [program or quick_programs() / "triage", "--workspace", folder, *map(str, arguments)]
+    command = [program or quick_triage(), "--workspace", folder, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 

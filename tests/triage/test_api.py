@@ -19,7 +19,7 @@ from support import (
     distinct,
     eventually,
     free_port,
-    quick_programs,
+    quick_triage,
     triage,
     votes,
 )
@@ -31,7 +31,7 @@ ALL = ["lead"]
 @pytest.fixture
 def serve(start):
     def start_api(workspace, program=None, **options):
-        program = program or quick_programs() / "triage"
+        program = program or quick_triage()
         process = start(
             program, "--workspace", workspace.folder, "serve", port=(port := free_port()), **options
         )

@@ -5,7 +5,7 @@ import threading
 import pytest
 from sqlalchemy import make_url
 
-from support import TRIAGE, distinct, eventually, free_port, listens
+from support import distinct, eventually, free_port, listens, quick_triage
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 
@@ -49,7 +49,7 @@ def test_two_runs_behind_pgbouncer_pay_once_and_leave_no_lock(pooled, open_works
 
 def test_a_worker_votes_behind_pgbouncer(pooled, open_workspace, server, start, tmp_path):
     workspace = open_workspace(server.member(runs=1, concurrency=1))
-    start(TRIAGE, "--workspace", workspace.folder, "worker")
+    start(quick_triage(), "--workspace", workspace.folder, "worker")
     workspace.add(distinct(40))
     eventually(lambda: workspace.totals().by_source["committee"] == 40)
     assert "prepared statement" not in (tmp_path / "log").read_text()

@@ -4,7 +4,7 @@ import threading
 import pytest
 from sending import Clock, sending
 
-from support import TRIAGE, Raw, distinct, eventually, free_port, triage, votes
+from support import TRIAGE, Raw, distinct, eventually, free_port, quick_triage, triage, votes
 from triage import InputError, Workspace
 
 
@@ -124,7 +124,7 @@ def test_a_destination_that_hangs_delays_no_other_and_outlasts_a_kill(
     assert "Another process" in triage(workspace.folder, "destinations", "send", "good").stderr
     serving.kill()
     alive.set()
-    start(TRIAGE, "--workspace", workspace.folder, "serve", port=free_port())
+    start(quick_triage(), "--workspace", workspace.folder, "serve", port=free_port())
     eventually(lambda: all(events(server, name)[-1][0] == "c1" for name in dead))
     assert {tuple(e[0] for e in events(server, name)[-2:]) for name in dead} == {("c0", "c1")}
     eventually(

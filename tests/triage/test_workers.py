@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from support import TRIAGE, Raw, answer, decided, distinct, eventually, triage
+from support import TRIAGE, Raw, answer, decided, distinct, eventually, quick_triage, triage
 from triage.service import upkeep
 
 on_postgresql = pytest.mark.parametrize("any_database", ["postgresql"], indirect=True)
@@ -52,7 +52,7 @@ def test_a_dead_workers_batch_is_taken_over(any_database, open_workspace, server
     eventually(lambda: len(server.requests) == 3 and workspace.show("c1").votes)
     first.kill()
     killed.set()
-    start(TRIAGE, "--workspace", workspace.folder, "worker")
+    start(quick_triage(), "--workspace", workspace.folder, "worker")
     eventually(lambda: all_decided(workspace))
     assert [len(workspace.show(id).votes) for id in decided(workspace)] == [1] * 6
     assert len(server.requests) == 7
@@ -62,7 +62,7 @@ def test_two_runs_at_once_pay_for_each_call_once(any_database, open_workspace, s
     workspace = open_workspace(server.member(runs=1, concurrency=2))
     server.reply = lambda request: time.sleep(0.2) or answer("benign")
     workspace.add(distinct(20))
-    runs = [start(TRIAGE, "--workspace", workspace.folder, "run") for _ in range(2)]
+    runs = [start(quick_triage(), "--workspace", workspace.folder, "run") for _ in range(2)]
     assert [run.wait(120) for run in runs] == [0, 0]
     assert set(Counter(request.case for request in server.requests).values()) == {1}
 

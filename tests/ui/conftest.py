@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import eventually, free_port, listens, quick_programs
+from support import free_port, quick_triage
 
 NAME_COOKIE = "grayzone_analyst"
 PATIENCE = 60_000
@@ -57,8 +57,7 @@ def visit(browser, port):
 @pytest.fixture
 def console(start, port, visit):
     def start_console(workspace, **options):
-        start(quick_programs() / "ui", workspace.folder, "127.0.0.1", port)
-        eventually(lambda: listens(port))
+        start(quick_triage(), "--workspace", workspace.folder, "ui", port=port)
         return visit(**options)
 
     return start_console

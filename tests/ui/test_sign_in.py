@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 import pytest
 from playwright.sync_api import expect
 
-from support import TRIAGE, distinct, free_port, triage, votes
+from support import TRIAGE, distinct, free_port, quick_triage, triage, votes
 
 
 def with_a_split(workspace):
@@ -123,7 +123,7 @@ def test_roles_hold_in_the_pages_and_in_downloads(open_workspace, start, visit, 
         """
     workspace = with_a_split(open_workspace(config))
     workspace.label("c0", "benign", "![x](http://evil.example/x.png) <b>Ours</b>", analyst="a")
-    start(TRIAGE, "--workspace", workspace.folder, "ui", port=port)
+    start(quick_triage(), "--workspace", workspace.folder, "ui", port=port)
     page = visit("cases?case=c1", extra_http_headers={"X-Forwarded-Email": "viewer@soc.example"})
     expect(page.get_by_text("Detection 1").first).to_be_visible()
     page.keyboard.press("b")
@@ -152,7 +152,7 @@ def test_a_header_counts_only_from_the_proxy(open_workspace, start, visit, port,
         proxies = ["{proxy}"]
         """
     workspace = with_a_split(open_workspace(config))
-    start(TRIAGE, "--workspace", workspace.folder, "ui", port=port)
+    start(quick_triage(), "--workspace", workspace.folder, "ui", port=port)
     headers = {"X-Forwarded-Email": "analyst@soc.example", "X-Forwarded-For": proxy}
     if proxy != "127.0.0.1":
         assert status(port, **headers) == 403
