@@ -205,6 +205,8 @@ def _crashes(data: Path, parts: list[str], restart: Callable[[], None] | None) -
                     processes[place].wait()
                     processes[place] = start(parts[place])
                     if restart and turn % 7 == 3:
+                        # One that is still starting would exit, as it does for a wrong address.
+                        time.sleep(10)
                         restart()
                 stop.set()
                 sender.join()
