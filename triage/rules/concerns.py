@@ -21,6 +21,17 @@ _OVERRULED_TIMES, _SAME_WORDS = 2, 0.7
 _DAY = 86_400
 
 
+_MATCHING = cast(groups.c.rules, String)
+# Without the subquery, SQLite would start from the cases, and read them all.
+RULED_CASES = (
+    select(_MATCHING)
+    .join_from(decisions, groups, groups.c.key == decisions.c.group_key)
+    .where(decisions.c.group_key.in_(select(groups.c.key).where(_MATCHING != "[]").correlate(None)))
+    .group_by(_MATCHING)
+)
+"""The cases that some condition matches, grouped by the JSON array of those rules."""
+
+
 @dataclass(frozen=True)
 class Concern:
     code: Literal["silent", "overruled", "covered", "expiring"]
@@ -42,13 +53,10 @@ class _Usage:
 
     def __init__(self, connection: Connection) -> None:
         now = datetime.now(UTC).timestamp()
-        matching = cast(groups.c.rules, String)
-        query = select(matching, func.max(MOMENT)).join_from(
-            groups, decisions, groups.c.key == decisions.c.group_key
-        )
+        query = RULED_CASES.add_columns(func.max(MOMENT))
         self._last: dict[int, float] = {}
         self._always_with: dict[int, set[int]] = defaultdict(set)
-        for text, last in rows_of(connection, query.where(matching != "[]").group_by(matching)):
+        for text, last in rows_of(connection, query):
             for number in (numbers := set(orjson.loads(text))):
                 before = self._always_with[number] if number in self._last else numbers
                 self._always_with[number] = before & numbers

@@ -8,10 +8,10 @@ import orjson
 from sqlalchemy import Connection, String, cast, func, select
 
 from triage.domain.rule import Rule
-from triage.rules.concerns import Concern, concerns
+from triage.rules.concerns import RULED_CASES, Concern, concerns
 from triage.store import rows_of
 from triage.store.rules import current_rules
-from triage.store.tables import ballots, decisions, groups, labels
+from triage.store.tables import ballots, decisions, labels
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,8 @@ def records(connection: Connection) -> list[RuleRecord]:
     overruled: Counter[int] = Counter()
     outcome = tuple(decisions.c["decided_by", "verdict"])
 
-    matching = cast(groups.c.rules, String)
-    ruled = select(groups.c.key).where(matching != "[]").correlate(None)
-    query = (
-        select(matching, *outcome, func.count())
-        .join_from(decisions, groups, groups.c.key == decisions.c.group_key)
-        .where(decisions.c.group_key.in_(ruled))
-    )
-    for numbers, source, verdict, count in rows_of(connection, query.group_by(matching, *outcome)):
+    query = RULED_CASES.add_columns(*outcome, func.count())
+    for numbers, source, verdict, count in rows_of(connection, query.group_by(*outcome)):
         for number in orjson.loads(numbers):
             touched[number] += count
             resolved[number] += count * (source == "rule" and rules[number].verdict == verdict)
