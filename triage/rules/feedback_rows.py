@@ -84,8 +84,8 @@ def read_feedback(
         doubted = unsure and not _reads_as_policy(cells, task)
         for record, filled in zip(records, cells, strict=True):
             cell = dict.fromkeys(ROLES, "") | {role: filled[role] for role in chosen}
-            if lacking := _lacking(chosen):
-                cause = f"no {lacking[0]} among its columns ({', '.join(headings[:8])})"
+            if absent := _absent_roles(chosen):
+                cause = f"no {absent[0]} among its columns ({', '.join(headings[:8])})"
                 found.rejections.append(Rejection(record.place, cause, "missing column"))
                 continue
             try:
@@ -140,7 +140,7 @@ def _reads_as_policy(cells: list[dict[str, str]], task: Task) -> bool:
     return 2 * len(list(sentences)) > len(texts)
 
 
-def _lacking(chosen: Chosen) -> list[str]:
+def _absent_roles(chosen: Chosen) -> list[str]:
     return [] if "rule" in chosen else [role for role in ("id", "verdict") if role not in chosen]
 
 
