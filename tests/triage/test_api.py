@@ -245,8 +245,14 @@ def test_the_webhook_is_signed_and_outlasts_failures_and_a_crash(
 
 def test_a_mistake_in_the_config_does_not_stop_intake(open_workspace, serve):
     api = serve(workspace := open_workspace())
+
+    def take_in(number):
+        assert api.post("/cases", json=alert(number)).status_code == 200
+        eventually(lambda: decided(workspace)[f"c{number}"].code == "needs_votes")
+
+    take_in(0)
     (workspace.folder / "triage.toml").write_text("nonsense")
-    assert api.post("/cases", json=alert(1)).status_code == 200
+    take_in(1)
     assert "grayzone_problems 1.0" in api.get("/metrics").text
 
 
