@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from sqlalchemy import Connection, select
 
@@ -28,6 +29,8 @@ NO_COMMITTEE = (
 )
 # Servers keep transactions short, as someone may be waiting for the lock.
 _BATCH, _SERVER_BATCH = 2000, 200
+# Among thousands of labels of its kind, one pattern takes milliseconds to recall.
+_SERVER_RECALL_BATCH = 20
 _BATCHES_AT_ONCE = 10
 
 
@@ -46,7 +49,9 @@ class Pipeline:
         self.database, self.folder, self.progress = database, settings.folder, progress
         self.batch = _SERVER_BATCH if serving else _BATCH
         self.precedents = PrecedentCache()
-        self._reconciler = Reconciler(self.precedents, self.batch)
+        self._reconciler = Reconciler(
+            self.precedents, self.batch, _SERVER_RECALL_BATCH if serving else _BATCH
+        )
         self._home, self._background, self._settings = home or database, background, settings
         self.retrieval = Retrieval(database, self.precedents, self.config)
 
@@ -139,10 +144,11 @@ class Pipeline:
                 self.adopt_config()
             with self.giving_way() as connection:
                 # A commit writes each touched page, so it waits until someone else does.
+                wanted = partial(self.database.others_wait, connection)
                 for _ in range(_BATCHES_AT_ONCE):
-                    done += (step := self._reconciler.work(connection, Priority.REST, self.batch))
-                    self.progress("Deciding", done, None)
-                    if step < self.batch or self.database.others_wait(connection):
+                    step = self._reconciler.work(connection, Priority.REST, self.batch, wanted)
+                    self.progress("Deciding", done := done + step, None)
+                    if step < self.batch or wanted():
                         break
 
     def preload(self) -> None:

@@ -4,6 +4,8 @@ A change record marks what it bears on. A marked case then gets its pattern, its
 of its pattern, and its decision. Each step is done for all cases of a priority before the next.
 """
 
+from collections.abc import Callable
+
 from sqlalchemy import Connection, func, select
 
 from triage.domain.config import Config
@@ -32,8 +34,8 @@ _NEXT_PATTERNS = select(due_patterns.c.priority).order_by(due_patterns.c.priorit
 
 
 class Reconciler:
-    def __init__(self, cache: PrecedentCache, batch: int) -> None:
-        self._cache, self._batch = cache, batch
+    def __init__(self, cache: PrecedentCache, batch: int, recall_batch: int) -> None:
+        self._cache, self._batch, self._recall_batch = cache, batch, recall_batch
         self.forget()
 
     def forget(self) -> None:
@@ -58,21 +60,30 @@ class Reconciler:
             or any(connection.execute(query).first() for query in (_NEXT_CASES, _NEXT_PATTERNS))
         )
 
-    def work(self, connection: Connection, until: Priority, limit: float) -> int:
-        """Work off the backlog to that priority, or about `limit` of it. Returns how much."""
+    def work(
+        self,
+        connection: Connection,
+        until: Priority,
+        limit: float,
+        stop: Callable[[], bool] = lambda: False,
+    ) -> int:
+        """Work off the backlog to that priority, or about `limit` of it. Returns how much.
+
+        It asks `stop` after each step.
+        """
         # In this order, so that a rule whose expiry is taken up is no longer in force.
         changes = take_changes(connection)
         config, rules = self.rules(connection)
         if changes:
             mark_impact(connection, config, rules, changes)
         done = 0
-        while done < limit:
+        while done < limit and not (done and stop()):
             priority, step = connection.execute(_NEXT_CASES).first() or (len(Priority), Step.DECIDE)
             # Recall comes before the decisions of its priority, and after their grouping.
             recall = connection.scalar(_NEXT_PATTERNS)
             if recall is not None and recall <= until and (recall, Step.DECIDE) <= (priority, step):
                 query = select(due_patterns.c.pattern).where(due_patterns.c.priority == recall)
-                keys = connection.scalars(query.limit(self._batch)).all()
+                keys = connection.scalars(query.limit(self._recall_batch)).all()
                 recall_patterns(connection, config, self._cache, keys, recall)
                 done += len(keys)
             elif priority <= until:
