@@ -81,13 +81,13 @@ def read_feedback(
             }
         found.headings += [heading for heading in headings if heading not in found.headings]
         found.columns = chosen | found.columns
+        if absent := _absent_roles(chosen):
+            cause = f"no {absent[0]} among its columns ({', '.join(headings[:8])})"
+            found.rejections += [Rejection(r.place, cause, "missing column") for r in records]
+            continue
         doubted = unsure and not _reads_as_policy(cells, task)
         for record, filled in zip(records, cells, strict=True):
             cell = dict.fromkeys(ROLES, "") | {role: filled[role] for role in chosen}
-            if absent := _absent_roles(chosen):
-                cause = f"no {absent[0]} among its columns ({', '.join(headings[:8])})"
-                found.rejections.append(Rejection(record.place, cause, "missing column"))
-                continue
             try:
                 _add_row(found, record.place, cell, task, verdicts, doubted)
             except UnknownVerdict as error:
